@@ -1,0 +1,344 @@
+//! One thread's access to a [`Root`]: reused buffers, size limits, and a record of what went wrong.
+//!
+//! Every method takes a folder and a name under it (which may be empty), so callers need not build paths.
+
+use super::root::Root;
+pub use super::stall::Scope;
+use super::stall::{Progress, StuckReads};
+use crate::units::Pid;
+use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir};
+use rustix::io::{self, Errno};
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+const SMALL_FILE_LIMIT: usize = 64 * 1024;
+const TABLE_LIMIT: usize = 64 * 1024 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReadError {
+    /// No such file, or its process has left.
+    Missing,
+    Denied,
+    /// The driver has no value just now. Sleeping and resetting devices answer `EPERM`.
+    Unavailable,
+    TooLarge,
+    NotAFile,
+    LinkLoop,
+    Garbled,
+    /// Not tried, because another thread is stuck on it or its like.
+    Skipped,
+}
+
+impl From<Errno> for ReadError {
+    fn from(errno: Errno) -> ReadError {
+        match errno {
+            Errno::NOENT | Errno::SRCH | Errno::NOTDIR => ReadError::Missing,
+            Errno::ACCESS => ReadError::Denied,
+            Errno::LOOP => ReadError::LinkLoop,
+            _ => ReadError::Unavailable,
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, ReadError>;
+
+/// A file that should have given a value and did not.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    pub error: ReadError,
+    pub path: String,
+}
+
+/// A character device's major and minor number.
+pub type DeviceNumber = (u32, u32);
+
+/// One entry of `/proc/PID/fd`.
+pub struct Descriptor<'a> {
+    pub number: u32,
+    pub target: &'a [u8],
+    folder: BorrowedFd<'a>,
+    name: &'a CStr,
+}
+
+impl Descriptor<'_> {
+    /// The character device behind a descriptor of a live process. Ask only about device paths:
+    /// `stat` hangs on a file of a dead network mount.
+    pub fn device_number(&self) -> Option<DeviceNumber> {
+        let stat = fs::statat(self.folder, self.name, AtFlags::empty()).ok()?;
+        (FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice)
+            .then(|| (fs::major(stat.st_rdev), fs::minor(stat.st_rdev)))
+    }
+}
+
+/// `proc/PID`, without a heap allocation.
+pub struct ProcessFolder {
+    text: [u8; 15],
+    length: usize,
+}
+
+impl ProcessFolder {
+    pub fn new(pid: Pid) -> ProcessFolder {
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(pid).as_bytes();
+        let mut folder = ProcessFolder { text: *b"proc/0000000000", length: 5 + digits.len() };
+        folder.text[5..folder.length].copy_from_slice(digits);
+        folder
+    }
+}
+
+impl std::ops::Deref for ProcessFolder {
+    type Target = str;
+    fn deref(&self) -> &str {
+        str::from_utf8(&self.text[..self.length]).unwrap_or_default()
+    }
+}
+
+pub struct Reader {
+    root: Arc<Root>,
+    pub(super) progress: Arc<Progress>,
+    stuck: Arc<StuckReads>,
+    scope: Scope,
+    path: String,
+    buffer: Vec<u8>,
+    pub(super) problems: Vec<Problem>,
+}
+
+impl Reader {
+    pub(super) fn new(root: Arc<Root>, progress: Arc<Progress>, stuck: Arc<StuckReads>) -> Reader {
+        let buffer = vec![0; SMALL_FILE_LIMIT + 1];
+        Reader {
+            root,
+            progress,
+            stuck,
+            scope: Scope::default(),
+            path: String::new(),
+            buffer,
+            problems: Vec::new(),
+        }
+    }
+
+    #[cfg(test)]
+    pub fn unwatched(root: &std::path::Path) -> Reader {
+        Reader::new(Arc::new(Root::open(root).unwrap()), Arc::default(), Arc::default())
+    }
+
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
+    /// Runs `reads` as part of a [`Scope`] of files that hang together.
+    pub fn scoped<T>(&mut self, scope: Scope, reads: impl FnOnce(&mut Reader) -> T) -> T {
+        let outer = std::mem::replace(&mut self.scope, scope);
+        let result = reads(self);
+        self.scope = outer;
+        result
+    }
+
+    /// Records that the file read last did not give what it should.
+    pub fn report(&mut self, error: ReadError) {
+        self.problems.push(Problem { error, path: self.path.clone() });
+    }
+
+    fn enter(&mut self, folder: &str, name: &str) -> Result<()> {
+        self.path.clear();
+        self.path.extend([folder, if name.is_empty() { "" } else { "/" }, name]);
+        if self.stuck.forbids(&self.path, self.scope) {
+            return Err(ReadError::Skipped);
+        }
+        self.progress.enter(&self.path, self.scope);
+        Ok(())
+    }
+
+    /// Runs `access` in the scheduler's sight, and records the failures that no caller expects.
+    fn watched<T>(
+        &mut self,
+        folder: &str,
+        name: &str,
+        access: impl FnOnce(&mut Reader) -> Result<T>,
+    ) -> Result<T> {
+        let result = self.enter(folder, name).and_then(|()| access(self));
+        self.progress.leave();
+        match result {
+            Ok(_) | Err(ReadError::Missing | ReadError::Denied | ReadError::Unavailable) => {}
+            Err(error) => self.report(error),
+        }
+        result
+    }
+
+    fn open_file(&self) -> Result<OwnedFd> {
+        self.root
+            .open_file(&self.path)
+            .map_err(|e| if e == Errno::NODEV { ReadError::NotAFile } else { e.into() })
+    }
+
+    fn read(&mut self, folder: &str, name: &str, whole: bool) -> Result<&[u8]> {
+        let length = self.watched(folder, name, |reader| {
+            let (file, mut length) = (reader.open_file()?, 0);
+            while length <= SMALL_FILE_LIMIT {
+                match io::retry_on_intr(|| io::read(&file, &mut reader.buffer[length..]))? {
+                    0 => return Ok(length),
+                    count => length += count,
+                }
+            }
+            if whole { Err(ReadError::TooLarge) } else { Ok(length) }
+        })?;
+        Ok(&self.buffer[..length])
+    }
+
+    /// A whole small file.
+    pub fn bytes(&mut self, folder: &str, name: &str) -> Result<&[u8]> {
+        self.read(folder, name, true)
+    }
+
+    /// The first 64 KiB of a file whose rest does not matter.
+    pub fn head(&mut self, folder: &str, name: &str) -> Result<&[u8]> {
+        self.read(folder, name, false)
+    }
+
+    /// A file's value. A missing or blank file has none; one that `parse` refuses is also a [`Problem`].
+    pub fn value<T>(
+        &mut self,
+        folder: &str,
+        name: &str,
+        parse: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Option<T> {
+        let content = self.content(folder, name)?;
+        let value = parse(content);
+        if value.is_none() {
+            self.report(ReadError::Garbled);
+        }
+        value
+    }
+
+    fn content(&mut self, folder: &str, name: &str) -> Option<&[u8]> {
+        match self.bytes(folder, name).map(<[u8]>::len) {
+            Ok(length) => {
+                // Tools that copy sysfs pad files with NULs to the 4096 bytes that `stat` claims.
+                let end = self.buffer[..length]
+                    .iter()
+                    .rposition(|&byte| byte != 0 && !byte.is_ascii_whitespace())?;
+                Some(self.buffer[..=end].trim_ascii_start())
+            }
+            Err(ReadError::Denied) if !self.path.starts_with("proc/") => {
+                self.report(ReadError::Denied);
+                None
+            }
+            Err(_) => None,
+        }
+    }
+
+    /// A one-line file as printable text.
+    pub fn text(&mut self, folder: &str, name: &str) -> Option<String> {
+        self.content(folder, name).map(crate::text::clean_name)
+    }
+
+    /// Streams a table of any realistic size. A line longer than a small file ends it as too large.
+    pub fn lines(
+        &mut self,
+        folder: &str,
+        name: &str,
+        visit: &mut dyn FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.watched(folder, name, |reader| {
+            let (file, mut kept, mut total) = (reader.open_file()?, 0, 0);
+            while kept < SMALL_FILE_LIMIT && total < TABLE_LIMIT {
+                let count = io::retry_on_intr(|| io::read(&file, &mut reader.buffer[kept..]))?;
+                reader.progress.advance();
+                let (end, mut start) = (kept + count, 0);
+                for line in reader.buffer[..end].split_inclusive(|&byte| byte == b'\n') {
+                    if line.ends_with(b"\n") || count == 0 {
+                        start += line.len();
+                        if visit(line.trim_ascii_end()).is_break() {
+                            return Ok(());
+                        }
+                    }
+                }
+                if count == 0 {
+                    return Ok(());
+                }
+                reader.buffer.copy_within(start..end, 0);
+                (kept, total) = (end - start, total + count);
+            }
+            Err(ReadError::TooLarge)
+        })
+    }
+
+    /// A link's target, which is not followed.
+    pub fn link(&mut self, folder: &str, name: &str) -> Result<String> {
+        self.watched(folder, name, |reader| {
+            let link = reader.root.resolve(&reader.path, OFlags::PATH | OFlags::NOFOLLOW)?;
+            let length = fs::readlinkat_raw(link, "", &mut reader.buffer[..])?;
+            Ok(crate::text::clean(&reader.buffer[..length]))
+        })
+    }
+
+    /// The path with every link resolved, still relative to the root.
+    pub fn real_path(&mut self, folder: &str, name: &str) -> Result<String> {
+        self.watched(folder, name, |reader| Ok(reader.root.real_path(&reader.path, &mut |_, _| {})?))
+    }
+
+    pub fn stat(&mut self, folder: &str, name: &str) -> Result<fs::Stat> {
+        self.watched(folder, name, |reader| Ok(reader.root.stat(&reader.path)?))
+    }
+
+    pub fn exists(&mut self, folder: &str, name: &str) -> bool {
+        self.stat(folder, name).is_ok()
+    }
+
+    /// Calls `visit` with the open folder, and each entry's name and inode number.
+    pub fn entries(
+        &mut self,
+        folder: &str,
+        name: &str,
+        visit: &mut dyn FnMut(BorrowedFd<'_>, &CStr, u64) -> Result<()>,
+    ) -> Result<()> {
+        self.watched(folder, name, |reader| {
+            let folder = match reader.root.resolve(&reader.path, OFlags::RDONLY | OFlags::DIRECTORY) {
+                // This is how `hidepid=noaccess` refuses.
+                Err(Errno::PERM) => return Err(ReadError::Denied),
+                result => result?,
+            };
+            let mut space = [MaybeUninit::uninit(); 8192];
+            let mut entries = RawDir::new(&folder, &mut space);
+            while let Some(entry) = entries.next() {
+                let entry = entry?;
+                reader.progress.advance();
+                if !matches!(entry.file_name().to_bytes(), b"." | b"..") {
+                    visit(folder.as_fd(), entry.file_name(), entry.ino())?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The names in a folder, with numbers in their natural order; none if it cannot be listed.
+    pub fn list(&mut self, folder: &str, name: &str) -> Vec<String> {
+        let mut names = Vec::new();
+        let _ = self.entries(folder, name, &mut |_, name, _| {
+            names.push(name.to_string_lossy().into_owned());
+            Ok(())
+        });
+        names.sort_unstable_by(|a: &String, b| (a.len(), a).cmp(&(b.len(), b)));
+        names
+    }
+
+    /// Calls `visit` for each open descriptor of a process, at one `readlink` apiece.
+    pub fn descriptors(&mut self, pid: Pid, visit: &mut dyn FnMut(Descriptor<'_>)) -> Result<()> {
+        let mut target = [0u8; 256];
+        self.entries(&ProcessFolder::new(pid), "fd", &mut |folder, name, _| {
+            let number = name.to_str().ok().and_then(|digits| digits.parse().ok());
+            match (number, fs::readlinkat_raw(folder, name, &mut target[..])) {
+                (Some(number), Ok(length)) => {
+                    visit(Descriptor { number, target: &target[..length], folder, name })
+                }
+                // Without CAP_SYS_PTRACE the folder can be listed, but its links cannot be read.
+                (_, Err(Errno::ACCESS | Errno::PERM)) => return Err(ReadError::Denied),
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! The folder that stands for `/`, and how a path is resolved without ever leaving it.
+
+use rustix::fd::{AsFd, OwnedFd};
+use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::{Errno, Result};
+use std::path::{Path, PathBuf};
+
+/// As many links as the kernel follows in one path.
+const MOST_LINKS: usize = 40;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Confinement {
+    /// The root is `/` itself: there is no outside.
+    NotNeeded,
+    Kernel,
+    /// `openat2` is missing (before Linux 5.6) or filtered out by seccomp.
+    Walk,
+}
+
+pub struct Root {
+    folder: OwnedFd,
+    path: PathBuf,
+    confinement: Confinement,
+    live_proc: bool,
+}
+
+impl Root {
+    pub fn open(path: &Path) -> Result<Root> {
+        let folder = fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let mut root =
+            Root { folder, path: path.into(), confinement: Confinement::NotNeeded, live_proc: false };
+        if path != Path::new("/") {
+            root.confinement = if root.open_in_kernel(".", OFlags::PATH).is_ok() {
+                Confinement::Kernel
+            } else {
+                Confinement::Walk
+            };
+        }
+        let proc = root.resolve("proc", OFlags::PATH).and_then(fs::fstatfs);
+        root.live_proc = proc.is_ok_and(|mount| mount.f_type == fs::PROC_SUPER_MAGIC);
+        Ok(root)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_system(&self) -> bool {
+        self.confinement == Confinement::NotNeeded
+    }
+
+    /// Whether `proc` is a running kernel's rather than a copy.
+    pub fn has_live_proc(&self) -> bool {
+        self.live_proc
+    }
+
+    /// A path under the root, as the user would type it.
+    pub fn display(&self, path: &str) -> String {
+        crate::text::clean(self.path.join(path).as_os_str().as_encoded_bytes())
+    }
+
+    pub(super) fn resolve(&self, path: &str, flags: OFlags) -> Result<OwnedFd> {
+        let flags = flags | OFlags::CLOEXEC;
+        match self.confinement {
+            Confinement::NotNeeded => fs::openat(&self.folder, path, flags, Mode::empty()),
+            Confinement::Kernel => match self.open_in_kernel(path, flags) {
+                // The kernel gives up on `..` whenever anything on the machine is renamed meanwhile.
+                Err(Errno::AGAIN) => self.open_by_walk(path, flags),
+                result => result,
+            },
+            Confinement::Walk => self.open_by_walk(path, flags),
+        }
+    }
+
+    /// Opens a regular file for reading. Anything else gives `ENODEV`.
+    pub(super) fn open_file(&self, path: &str) -> Result<OwnedFd> {
+        let links = if path.starts_with("proc/") { OFlags::NOFOLLOW } else { OFlags::empty() };
+        let regular = |file: OwnedFd| match FileType::from_raw_mode(fs::fstat(&file)?.st_mode) {
+            FileType::RegularFile => Ok(file),
+            _ => Err(Errno::NODEV),
+        };
+        // Merely opening a device can act on it, so look first wherever one could have been planted.
+        if !(self.live_proc && (path.starts_with("proc/") || self.is_system() && path.starts_with("sys/"))) {
+            regular(self.resolve(path, OFlags::PATH | links)?)?;
+        }
+        let file = self.resolve(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | links)?;
+        if self.live_proc && path.starts_with("proc/") { Ok(file) } else { regular(file) }
+    }
+
+    pub(super) fn stat(&self, path: &str) -> Result<fs::Stat> {
+        match self.confinement {
+            Confinement::NotNeeded => fs::statat(&self.folder, path, fs::AtFlags::empty()),
+            _ => fs::fstat(self.resolve(path, OFlags::PATH)?),
+        }
+    }
+
+    fn open_in_kernel(&self, path: &str, flags: OFlags) -> Result<OwnedFd> {
+        fs::openat2(
+            &self.folder,
+            path,
+            flags,
+            Mode::empty(),
+            ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS,
+        )
+    }
+
+    fn open_by_walk(&self, path: &str, flags: OFlags) -> Result<OwnedFd> {
+        let mut steps = self.walk(path, !flags.contains(OFlags::NOFOLLOW), &mut |_, _| {})?;
+        let name = steps.pop().map_or(".".into(), |step| step.0);
+        let parent = steps.last().map_or(self.folder.as_fd(), |step| step.1.as_fd());
+        fs::openat(parent, name, flags | OFlags::NOFOLLOW, Mode::empty())
+    }
+
+    /// `path` without links. `on_link` gets the place and target of each link on the way.
+    pub(super) fn real_path(&self, path: &str, on_link: &mut dyn FnMut(String, &str)) -> Result<String> {
+        self.walk(path, true, on_link).map(|steps| joined(&steps))
+    }
+
+    /// Holds each component open, so that a folder swapped for a link meanwhile cannot lead outside.
+    fn walk(
+        &self,
+        path: &str,
+        follow_last: bool,
+        on_link: &mut dyn FnMut(String, &str),
+    ) -> Result<Vec<Step>> {
+        let mut ahead: Vec<String> = path.rsplit('/').map(String::from).collect();
+        let (mut steps, mut links) = (Vec::<Step>::new(), 0);
+        while let Some(name) = ahead.pop() {
+            match name.as_str() {
+                "" | "." => continue,
+                ".." => {
+                    steps.pop();
+                    continue;
+                }
+                _ => {}
+            }
+            let parent = steps.last().map_or(self.folder.as_fd(), |step| step.1.as_fd());
+            let entry =
+                fs::openat(parent, &name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+            let target =
+                fs::readlinkat(&entry, "", Vec::new()).ok().filter(|_| follow_last || !ahead.is_empty());
+            steps.push((name, entry));
+            if let Some(target) = target {
+                links += 1;
+                if links > MOST_LINKS {
+                    return Err(Errno::LOOP);
+                }
+                let target = target.to_string_lossy();
+                on_link(joined(&steps), &target);
+                steps.truncate(if target.starts_with('/') { 0 } else { steps.len() - 1 });
+                ahead.extend(target.rsplit('/').map(String::from));
+            }
+        }
+        Ok(steps)
+    }
+}
+
+type Step = (String, OwnedFd);
+
+fn joined(steps: &[Step]) -> String {
+    steps.iter().map(|step| step.0.as_str()).collect::<Vec<_>>().join("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Read;
+    use std::os::unix::fs::symlink;
+
+    #[test]
+    fn neither_confinement_lets_a_link_leave_the_root() {
+        let outer = tempfile::tempdir().unwrap();
+        let inner = outer.path().join("root");
+        std::fs::create_dir_all(inner.join("a/b")).unwrap();
+        std::fs::write(outer.path().join("file"), "outside").unwrap();
+        std::fs::write(inner.join("file"), "inside").unwrap();
+        symlink("../../../file", inner.join("a/b/up")).unwrap();
+        symlink("/file", inner.join("a/absolute")).unwrap();
+        symlink(outer.path().join("file"), inner.join("a/out")).unwrap();
+        symlink("loop", inner.join("loop")).unwrap();
+        for confinement in [Root::open(&inner).unwrap().confinement, Confinement::Walk] {
+            let root = Root { confinement, ..Root::open(&inner).unwrap() };
+            let read = |path| {
+                let mut text = String::new();
+                std::fs::File::from(root.open_file(path)?).read_to_string(&mut text).unwrap();
+                Ok(text)
+            };
+            for path in ["a/b/up", "a/absolute", "../file"] {
+                assert_eq!(read(path).as_deref(), Ok("inside"), "{path}");
+            }
+            assert_eq!(
+                [read("a/out"), read("loop"), read("a")],
+                [Errno::NOENT, Errno::LOOP, Errno::NODEV].map(Err)
+            );
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Signals as bytes on a pipe, so that the front handles them in its ordinary loop.
+
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use rustix::pipe::{PipeFlags, pipe_with};
+pub use rustix::process::Signal;
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+
+/// The signals that ask a program to end.
+pub const ENDING: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
+
+const DEFAULT: usize = 0;
+const IGNORE: usize = 1;
+const SA_SIGINFO: c_int = 4;
+const SI_KERNEL: c_int = 0x80;
+const FROM_KERNEL: u8 = 0x80;
+
+/// `struct sigaction` of musl and glibc on x86_64 and aarch64.
+#[repr(C)]
+#[derive(Default)]
+struct Action {
+    handler: usize,
+    mask: [u64; 16],
+    flags: c_int,
+    restorer: usize,
+}
+
+unsafe extern "C" {
+    fn sigaction(signal: c_int, action: *const Action, old: *mut Action) -> c_int;
+}
+
+static PIPE: AtomicI32 = AtomicI32::new(-1);
+static ASKED_TO_END: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn on_signal(number: c_int, info: *const [c_int; 3], _: usize) {
+    // SAFETY: the kernel passes a `siginfo_t`, whose third field is the code; the pipe is never closed.
+    let (code, pipe) = unsafe { ((*info)[2], BorrowedFd::borrow_raw(PIPE.load(Relaxed))) };
+    if ENDING.iter().any(|signal| signal.as_raw() == number) {
+        ASKED_TO_END.store(true, Relaxed);
+    }
+    let _ = rustix::io::write(pipe, &[number as u8 | if code == SI_KERNEL { FROM_KERNEL } else { 0 }]);
+}
+
+/// Returns the previous handler. There is no `SA_RESTART`, so a signal ends a blocked write.
+fn install(signal: Signal, handler: usize) -> usize {
+    let mut old = Action::default();
+    // SAFETY: both pointers are valid, and `on_signal` makes only async-signal-safe calls.
+    unsafe {
+        sigaction(signal.as_raw(), &Action { handler, flags: SA_SIGINFO, ..Action::default() }, &mut old)
+    };
+    old.handler
+}
+
+pub fn ignore(signal: Signal) {
+    install(signal, IGNORE);
+}
+
+pub fn asked_to_end() -> bool {
+    ASKED_TO_END.load(Relaxed)
+}
+
+/// The exit status that stands for a signal.
+pub fn exit_status(signal: Signal) -> u8 {
+    128 + signal.as_raw() as u8
+}
+
+#[derive(Clone, Copy)]
+pub struct Caught {
+    pub signal: Signal,
+    /// Sent by the terminal, and therefore to the whole process group.
+    pub from_terminal: bool,
+}
+
+pub struct Signals(OwnedFd);
+
+impl Signals {
+    /// Catches the [`ENDING`] signals and `others`. Under `nohup`, a hangup stays ignored.
+    pub fn catch(others: &[Signal]) -> rustix::io::Result<Signals> {
+        let (read, write) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        PIPE.store(write.as_raw_fd(), Relaxed);
+        std::mem::forget(write);
+        for &signal in ENDING.iter().chain(others) {
+            if install(signal, on_signal as *const () as usize) == IGNORE && signal == Signal::HUP {
+                ignore(signal);
+            }
+        }
+        Ok(Signals(read))
+    }
+
+    pub fn take(&self) -> Option<Caught> {
+        let mut byte = [0];
+        rustix::io::read(&self.0, &mut byte).ok()?;
+        let signal = Signal::from_named_raw(i32::from(byte[0] & !FROM_KERNEL))?;
+        Some(Caught { signal, from_terminal: byte[0] & FROM_KERNEL != 0 })
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Stops this process as Ctrl+Z would have, and returns when it is continued.
+pub fn suspend() {
+    let handler = install(Signal::TSTP, DEFAULT);
+    let _ = rustix::process::kill_process(rustix::process::getpid(), Signal::TSTP);
+    install(Signal::TSTP, handler);
+}

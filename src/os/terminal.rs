@@ -1,0 +1,49 @@
+//! Standard output: what it is, and writing to it.
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fd::BorrowedFd;
+use rustix::io::Errno;
+use rustix::stdio::{stderr, stdout};
+use rustix::termios;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WindowSize {
+    pub columns: u16,
+    pub rows: u16,
+}
+
+pub fn stdout_is_terminal() -> bool {
+    termios::isatty(stdout())
+}
+
+/// `None` off a terminal, and on a serial console that reports no size.
+pub fn window_size() -> Option<WindowSize> {
+    let size = termios::tcgetwinsize(stdout()).ok()?;
+    (size.ws_col > 0).then_some(WindowSize { columns: size.ws_col, rows: size.ws_row })
+}
+
+/// Writes all of `bytes`, unless a signal asks the program to end while the reader is not reading.
+pub fn write_all(to: BorrowedFd<'_>, mut bytes: &[u8]) -> rustix::io::Result<()> {
+    let already_ending = super::signals::asked_to_end();
+    while !bytes.is_empty() {
+        match rustix::io::write(to, bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::AGAIN) => drop(poll(&mut [PollFd::new(&to, PollFlags::OUT)], None)),
+            Err(Errno::INTR) => {}
+            Err(errno) => return Err(errno),
+        }
+        if !already_ending && super::signals::asked_to_end() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+pub fn print(bytes: &[u8]) -> rustix::io::Result<()> {
+    write_all(stdout(), bytes)
+}
+
+/// Prints `gpuwho: message` on standard error.
+pub fn complain(message: &str) {
+    let _ = write_all(stderr(), format!("gpuwho: {message}\n").as_bytes());
+}
