@@ -3,9 +3,11 @@
 
 #[cfg(test)]
 mod fuzz;
+mod kernel;
 mod os;
 mod text;
 mod time;
 mod units;
+mod wire;
 
 fn main() {}

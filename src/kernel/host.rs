@@ -1,0 +1,72 @@
+//! Small files about the whole machine: `meminfo`, `uptime`, `mountinfo` (proc(5)), `dmem.*`
+//! (Documentation/admin-guide/cgroup-v2.rst) and `/etc/passwd`.
+
+use super::{contains, fdinfo::size, field, lines, number, words};
+use crate::text::clean_name;
+use crate::units::{Bytes, Uid, sum_known};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Memory {
+    pub total: Bytes,
+    pub available: Option<Bytes>,
+}
+
+pub fn meminfo(bytes: &[u8]) -> Option<Memory> {
+    let value = |key| field(bytes, key, b':').and_then(size);
+    Some(Memory { total: value("MemTotal")?, available: value("MemAvailable") })
+}
+
+pub fn uptime_seconds(bytes: &[u8]) -> Option<f64> {
+    number(words(bytes).next()?).filter(|seconds| (0.0..1e10).contains(seconds))
+}
+
+/// For the `mountinfo` line of `/proc`: whether it hides other users' processes.
+pub fn proc_hides_processes(line: &[u8]) -> Option<bool> {
+    (words(line).nth(4)? == b"/proc").then(|| {
+        contains(line, b"hidepid=") && !contains(line, b"hidepid=0") && !contains(line, b"hidepid=off")
+    })
+}
+
+pub fn passwd_entry(line: &[u8]) -> Option<(Uid, String)> {
+    let mut columns = line.split(|&byte| byte == b':');
+    let name = columns.next().filter(|name| !name.is_empty() && name[0] != b'#')?;
+    Some((number(columns.nth(1)?)?, clean_name(name)))
+}
+
+/// The sum of a device's VRAM regions in `dmem.capacity` or `dmem.current`.
+pub fn dmem_vram(bytes: &[u8], address: &str) -> Option<Bytes> {
+    let prefix = format!("drm/{address}/vram");
+    let regions = lines(bytes).filter(|line| line.starts_with(prefix.as_bytes()));
+    sum_known(regions.map(|line| number(words(line).nth(1)?).map(Bytes)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DMEM: &str = "drm/0000:03:00.0/vram0 100\ndrm/0000:03:00.0/vram1 20\ndrm/0000:03:00.0/stolen 3\ndrm/0000:04:00.0/vram 4\n";
+    const MOUNT: &str = "22 1 0:5 / /proc rw - proc proc rw,hidepid=invisible";
+
+    #[test]
+    fn dmem_sums_one_devices_tiles() {
+        assert_eq!(dmem_vram(DMEM.as_bytes(), "0000:03:00.0"), Some(Bytes(120)));
+        assert_eq!(dmem_vram(DMEM.as_bytes(), "0000:05:00.0"), None);
+    }
+
+    #[test]
+    fn hidepid_counts_on_proc_only() {
+        assert_eq!(proc_hides_processes(MOUNT.as_bytes()), Some(true));
+        assert_eq!(proc_hides_processes(MOUNT.replace("/proc", "/mnt").as_bytes()), None);
+    }
+
+    #[test]
+    fn survives_mutation() {
+        crate::fuzz::check(
+            &[DMEM, MOUNT, "MemTotal: 5 kB\nMemAvailable: 3 kB", "9.5 1", "a:x:1:1::/:"],
+            |bytes| {
+                let about_processes = (proc_hides_processes(bytes), passwd_entry(bytes));
+                (meminfo(bytes), uptime_seconds(bytes), dmem_vram(bytes, "0000:03:00.0"), about_processes)
+            },
+        );
+    }
+}

@@ -1,0 +1,70 @@
+//! The `pci.ids` format (pci.ids(5)): a vendor's line, then its devices, each indented by a tab.
+//! The built-in table is an excerpt in the same format.
+
+use super::pci;
+use crate::text::clean_name;
+use std::ops::ControlFlow;
+
+const BUILT_IN: &str = include_str!("gpu.ids");
+
+/// Looks for one device in a stream of lines.
+pub struct Search {
+    wanted: (u16, u16),
+    in_vendor: bool,
+    pub name: Option<String>,
+}
+
+impl Search {
+    pub fn new(vendor: u16, device: u16) -> Search {
+        Search { wanted: (vendor, device), in_vendor: false, name: None }
+    }
+
+    pub fn feed(&mut self, line: &[u8]) -> ControlFlow<()> {
+        let id = |from: usize| pci::id(line.get(from..from + 4)?);
+        match line {
+            [] | [b'#', ..] | [b'\t', b'\t', ..] => {}
+            [b'\t', ..] if self.in_vendor && id(1) == Some(self.wanted.1) => {
+                self.name = Some(product(&clean_name(line[5..].trim_ascii())).into());
+                return ControlFlow::Break(());
+            }
+            [b'\t', ..] => {}
+            _ if self.in_vendor => return ControlFlow::Break(()),
+            _ => self.in_vendor = id(0) == Some(self.wanted.0),
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Of `Navi 31 [Radeon RX 7900]`, the name on the box.
+fn product(entry: &str) -> &str {
+    entry.strip_suffix(']').and_then(|entry| entry.split_once('[')).map_or(entry, |(_, product)| product)
+}
+
+pub fn built_in(vendor: u16, device: u16) -> Option<String> {
+    let mut search = Search::new(vendor, device);
+    let _ = BUILT_IN.lines().try_for_each(|line| search.feed(line.as_bytes()));
+    search.name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_id_is_looked_up_under_its_own_vendor() {
+        assert!(built_in(pci::AMD, 0x744c).unwrap().starts_with("Radeon RX 7900"));
+        assert!(built_in(pci::NVIDIA, 0x2330).unwrap().starts_with("H100"));
+        assert_eq!(built_in(pci::INTEL, 0x744c), None);
+    }
+
+    #[test]
+    fn survives_mutation() {
+        crate::fuzz::check(
+            &["# x\n1002  AMD\n\t744c  Navi [Radeon]\n\t\t1002 0e3b  Board\n10de  N\n"],
+            |bytes| {
+                let mut search = Search::new(0x1002, 0x744c);
+                bytes.split(|&byte| byte == b'\n').try_for_each(|line| search.feed(line))
+            },
+        );
+    }
+}

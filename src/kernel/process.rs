@@ -1,0 +1,71 @@
+//! `/proc/PID/stat` and `/proc/PID/status`.
+//! Documentation/filesystems/proc.rst.
+
+use super::{fdinfo::size, field, number, words};
+use crate::units::{Bytes, Pid, Uid};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stat {
+    pub state: char,
+    pub parent: Pid,
+    /// User and system time together.
+    pub cpu_ticks: u64,
+    /// Since boot. With the PID it identifies a process.
+    pub start_ticks: u64,
+    pub resident_pages: u64,
+}
+
+/// The command name and the figures. The name may hold anything, so it ends at the last `)`.
+pub fn stat(bytes: &[u8]) -> Option<(&[u8], Stat)> {
+    let (open, close) = (bytes.iter().position(|&b| b == b'(')?, bytes.iter().rposition(|&b| b == b')')?);
+    let mut fields = words(&bytes[close + 1..]);
+    let state = char::from(*fields.next()?.first().filter(|state| state.is_ascii_alphabetic())?);
+    let parent = number(fields.next()?)?;
+    let cpu_ticks = number::<u64>(fields.nth(9)?)?.checked_add(number(fields.next()?)?)?;
+    let (start_ticks, resident_pages) = (number(fields.nth(6)?)?, number(fields.nth(1)?)?);
+    Some((bytes.get(open + 1..close)?, Stat { state, parent, cpu_ticks, start_ticks, resident_pages }))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Status {
+    pub uid: Option<Uid>,
+    /// The PID in the innermost namespace, for a process in a nested one.
+    pub namespace_pid: Option<Pid>,
+    pub resident: Option<Bytes>,
+}
+
+pub fn status(bytes: &[u8]) -> Status {
+    let value = |key| field(bytes, key, b':');
+    Status {
+        uid: value("Uid").and_then(|ids| number(words(ids).next()?)),
+        namespace_pid: value("NSpid").and_then(|pids| number(words(pids).skip(1).last()?)),
+        resident: value("VmRSS").and_then(size),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STAT: &str =
+        "42 (a) S 1 (\nb) D 7 42 42 0 -1 4194560 10 0 0 0 50 10 3 4 20 0 1 0 900 1000 25 0 0\n";
+    const STATUS: &str = "Name:\tx\nUid:\t1000\t0\t0\t0\nNSpid:\t42\t9\t3\nVmRSS:\t   8 kB\n";
+
+    #[test]
+    fn a_name_may_hold_brackets_and_newlines() {
+        let expected = Stat { state: 'D', parent: 7, cpu_ticks: 60, start_ticks: 900, resident_pages: 25 };
+        assert_eq!(stat(STAT.as_bytes()), Some((&b"a) S 1 (\nb"[..], expected)));
+    }
+
+    #[test]
+    fn the_namespace_pid_is_the_innermost() {
+        let expected = Status { uid: Some(1000), namespace_pid: Some(3), resident: Some(Bytes(8192)) };
+        assert_eq!(status(STATUS.as_bytes()), expected);
+        assert_eq!(status(b"NSpid:\t42\n").namespace_pid, None);
+    }
+
+    #[test]
+    fn survives_mutation() {
+        crate::fuzz::check(&[STAT, STATUS], |bytes| (stat(bytes).is_some(), status(bytes)));
+    }
+}

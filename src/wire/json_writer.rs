@@ -1,0 +1,207 @@
+//! Writes JSON straight into a string.
+
+use crate::time::Timestamp;
+use crate::units::Bytes;
+use std::fmt::Write;
+
+pub struct Writer {
+    text: String,
+    indented: bool,
+    depth: usize,
+    /// Nothing has been written yet in the current object or array.
+    first: bool,
+}
+
+pub trait ToJson {
+    fn write(&self, out: &mut Writer);
+}
+
+pub type Fields<'a> = [(&'a str, &'a dyn ToJson)];
+
+/// One line of JSON, without a line end.
+pub fn compact(value: &dyn ToJson) -> String {
+    document(value, false)
+}
+
+pub fn document(value: &dyn ToJson, indented: bool) -> String {
+    let mut out = Writer { text: String::new(), indented, depth: 0, first: true };
+    value.write(&mut out);
+    out.text
+}
+
+impl Writer {
+    pub fn object(&mut self, fields: &Fields<'_>) {
+        self.object_with(|out| out.fields(fields));
+    }
+
+    pub fn object_with(&mut self, fill: impl FnOnce(&mut Writer)) {
+        self.open('{');
+        fill(self);
+        self.close('}');
+    }
+
+    pub fn fields(&mut self, fields: &Fields<'_>) {
+        fields.iter().for_each(|(key, value)| self.field(key, *value));
+    }
+
+    pub fn field(&mut self, key: &str, value: &dyn ToJson) {
+        self.item(&key);
+        self.text.push_str(if self.indented { ": " } else { ":" });
+        value.write(self);
+    }
+
+    pub fn array(&mut self, items: &[&dyn ToJson]) {
+        self.array_with(|out| items.iter().for_each(|item| out.item(*item)));
+    }
+
+    pub fn array_with(&mut self, fill: impl FnOnce(&mut Writer)) {
+        self.open('[');
+        fill(self);
+        self.close(']');
+    }
+
+    pub fn item(&mut self, value: &dyn ToJson) {
+        if !std::mem::take(&mut self.first) {
+            self.text.push(',');
+        }
+        self.new_line();
+        value.write(self);
+    }
+
+    fn open(&mut self, bracket: char) {
+        self.text.push(bracket);
+        (self.depth, self.first) = (self.depth + 1, true);
+    }
+
+    fn close(&mut self, bracket: char) {
+        self.depth -= 1;
+        if !std::mem::take(&mut self.first) {
+            self.new_line();
+        }
+        self.text.push(bracket);
+    }
+
+    fn new_line(&mut self) {
+        if self.indented {
+            self.text.push('\n');
+            self.text.extend(std::iter::repeat_n("  ", self.depth));
+        }
+    }
+}
+
+/// A value written by a closure.
+pub struct With<F: Fn(&mut Writer)>(pub F);
+
+impl<F: Fn(&mut Writer)> ToJson for With<F> {
+    fn write(&self, out: &mut Writer) {
+        self.0(out);
+    }
+}
+
+impl ToJson for str {
+    fn write(&self, out: &mut Writer) {
+        out.text.push('"');
+        for c in self.chars() {
+            match c {
+                '"' | '\\' => out.text.extend(['\\', c]),
+                // `<` too, so that the text can stand inside an HTML script element.
+                _ if c == '<' || crate::text::harmless(c) != c => {
+                    for unit in c.encode_utf16(&mut [0; 2]) {
+                        let _ = write!(out.text, "\\u{unit:04x}");
+                    }
+                }
+                _ => out.text.push(c),
+            }
+        }
+        out.text.push('"');
+    }
+}
+
+impl ToJson for f64 {
+    /// Three decimals at most: no sensor is finer, and binary fractions would print seventeen.
+    fn write(&self, out: &mut Writer) {
+        if !self.is_finite() {
+            return out.text.push_str("null");
+        }
+        let _ = write!(out.text, "{self:.3}");
+        let zeros = out.text.bytes().rev().take(2).take_while(|&digit| digit == b'0').count();
+        out.text.truncate(out.text.len() - zeros);
+    }
+}
+
+macro_rules! integers {
+    ($($integer:ty),*) => {$(
+        impl ToJson for $integer {
+            fn write(&self, out: &mut Writer) {
+                out.text.push_str(itoa::Buffer::new().format(*self));
+            }
+        }
+    )*};
+}
+integers!(u8, u16, u32, u64, usize, i32, i64);
+
+impl ToJson for bool {
+    fn write(&self, out: &mut Writer) {
+        out.text.push_str(if *self { "true" } else { "false" });
+    }
+}
+
+impl ToJson for String {
+    fn write(&self, out: &mut Writer) {
+        self.as_str().write(out);
+    }
+}
+
+impl ToJson for Bytes {
+    fn write(&self, out: &mut Writer) {
+        self.0.write(out);
+    }
+}
+
+impl ToJson for Timestamp {
+    fn write(&self, out: &mut Writer) {
+        self.to_string().write(out);
+    }
+}
+
+impl<T: ToJson + ?Sized> ToJson for &T {
+    fn write(&self, out: &mut Writer) {
+        (*self).write(out);
+    }
+}
+
+impl<T: ToJson> ToJson for Option<T> {
+    fn write(&self, out: &mut Writer) {
+        match self {
+            Some(value) => value.write(out),
+            None => out.text.push_str("null"),
+        }
+    }
+}
+
+impl<T: ToJson> ToJson for Vec<T> {
+    fn write(&self, out: &mut Writer) {
+        out.array_with(|out| self.iter().for_each(|item| out.item(item)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_comes_back_from_an_independent_parser() {
+        crate::fuzz::check_text(&["a\"b\\c\n</script>\u{202e}\u{e0001}渲"], |text| {
+            let written = compact(&text);
+            assert!(!written.contains(['<', '\n', '\x1b']));
+            assert_eq!(serde_json::from_str::<String>(&written).unwrap(), text);
+        });
+    }
+
+    #[test]
+    fn numbers_keep_their_type_and_empty_containers_stay_short() {
+        let empty: Vec<u8> = Vec::new();
+        let value = With(|out: &mut Writer| out.array(&[&100.0, &0.1234, &f64::NAN, &u64::MAX, &empty, &1]));
+        assert_eq!(compact(&value), "[100.0,0.123,null,18446744073709551615,[],1]");
+    }
+}
