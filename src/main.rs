@@ -1,6 +1,7 @@
 //! gpuwho: who is using my GPUs, and is anything wrong?
 #![deny(unsafe_code)]
 
+mod collect;
 #[cfg(test)]
 mod fuzz;
 mod kernel;

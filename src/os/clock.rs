@@ -1,4 +1,4 @@
-//! The wall clock with its local offset, and the units of process times.
+//! The wall clock with its local offset, and the clocks of processes.
 
 use crate::time::Timestamp;
 use std::ffi::{c_char, c_int, c_long};
@@ -13,6 +13,7 @@ struct BrokenDownTime {
 
 unsafe extern "C" {
     fn localtime_r(time: *const i64, result: *mut BrokenDownTime) -> *mut BrokenDownTime;
+    fn clock_gettime(clock: c_int, time: *mut [i64; 2]) -> c_int;
 }
 
 /// The local zone's offset from UTC at a Unix time; 0 on a machine without zone data.
@@ -31,4 +32,14 @@ pub fn now() -> Timestamp {
 /// `USER_HZ`, the unit of the times in `/proc/PID/stat`.
 pub fn ticks_per_second() -> f64 {
     rustix::param::clock_ticks_per_second().max(1) as f64
+}
+
+/// How long all threads of a process in our own PID namespace have run, in nanoseconds.
+pub fn process_cpu_ns(pid: crate::units::Pid) -> Option<u64> {
+    // The id that `clock_getcpuclockid` builds, without its extra system call to check the PID.
+    const SCHEDULER_CLOCK: c_int = 2;
+    let mut time = [0; 2];
+    // SAFETY: the array has the layout of `struct timespec` on 64-bit Linux.
+    let status = unsafe { clock_gettime(!(pid as c_int) << 3 | SCHEDULER_CLOCK, &mut time) };
+    (status == 0).then(|| time[0] as u64 * 1_000_000_000 + time[1] as u64)
 }

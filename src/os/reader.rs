@@ -137,6 +137,12 @@ impl Reader {
         result
     }
 
+    /// Runs `reads` and returns their problems, for a caller that keeps the result over many refreshes.
+    pub fn apart<T>(&mut self, reads: impl FnOnce(&mut Reader) -> T) -> (T, Vec<Problem>) {
+        let before = self.problems.len();
+        (reads(self), self.problems[before..].to_vec())
+    }
+
     /// Records that the file read last did not give what it should.
     pub fn report(&mut self, error: ReadError) {
         self.problems.push(Problem { error, path: self.path.clone() });
@@ -286,6 +292,11 @@ impl Reader {
 
     pub fn exists(&mut self, folder: &str, name: &str) -> bool {
         self.stat(folder, name).is_ok()
+    }
+
+    pub fn is_file(&mut self, folder: &str, name: &str) -> bool {
+        self.stat(folder, name)
+            .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile)
     }
 
     /// Calls `visit` with the open folder, and each entry's name and inode number.

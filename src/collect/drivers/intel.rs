@@ -1,0 +1,77 @@
+//! Intel's GPUs under i915 and xe, and its NPU.
+
+use super::{Driver, GENERIC, hwmon};
+use crate::collect::device::Device;
+use crate::collect::reading::{Reading, Sensors};
+use crate::kernel::{Throttle, number};
+use crate::os::reader::Reader;
+use crate::units::Bytes;
+
+pub const I915: Driver =
+    Driver { names: &["i915"], vendor: Some("Intel"), identify, sensors: i915_sensors, ..GENERIC };
+pub const XE: Driver = Driver { names: &["xe"], fdinfo_wakes: true, sensors: xe_sensors, ..I915 };
+pub const NPU: Driver = Driver {
+    names: &["intel_vpu"],
+    vendor: Some("Intel"),
+    always_integrated: true,
+    memory: npu_memory,
+    sensors: npu_sensors,
+    ..GENERIC
+};
+
+const REASONS: [(&str, Throttle); 8] = [
+    ("pl1", Throttle::Power),
+    ("pl2", Throttle::Power),
+    ("pl4", Throttle::Power),
+    ("vr_tdc", Throttle::Current),
+    ("thermal", Throttle::Thermal),
+    ("prochot", Throttle::Thermal),
+    ("ratl", Throttle::Thermal),
+    ("vr_thermalert", Throttle::Thermal),
+];
+
+fn identify(_: &mut Reader, device: &mut Device, _asleep: bool) {
+    // A card sits behind a bridge; only the processor's own GPU is on bus 0, in slot 2.
+    device.integrated = Some(device.address.starts_with("0000:00:02."));
+}
+
+fn i915_sensors(reader: &mut Reader, device: &Device, sensors: &mut Sensors) {
+    hwmon::read(reader, device, sensors);
+    let Some(card) = device.node("card") else { return };
+    let mut clock = |file| megahertz(reader, &card.folder, file);
+    sensors.clock_mhz = clock("gt_act_freq_mhz").or_else(|| clock("gt/gt0/rps_act_freq_mhz"));
+    sensors.throttle =
+        throttle(reader, &format!("{}/gt/gt0", card.folder), "throttle_reason_status", "throttle_reason_");
+}
+
+fn xe_sensors(reader: &mut Reader, device: &Device, sensors: &mut Sensors) {
+    hwmon::read(reader, device, sensors);
+    let clocks = format!("{}/tile0/gt0/freq0", device.folder);
+    sensors.clock_mhz = megahertz(reader, &clocks, "act_freq");
+    sensors.throttle = throttle(reader, &clocks, "throttle/status", "throttle/reason_");
+}
+
+fn npu_memory(reader: &mut Reader, device: &Device, reading: &mut Reading) {
+    reading.gtt.used = reader.value(&device.folder, "npu_memory_utilization", number).map(Bytes);
+}
+
+fn npu_sensors(reader: &mut Reader, device: &Device, sensors: &mut Sensors) {
+    sensors.busy_microseconds = reader.value(&device.folder, "npu_busy_time_us", number);
+    sensors.clock_mhz = megahertz(reader, &device.folder, "npu_current_frequency_mhz");
+}
+
+fn megahertz(reader: &mut Reader, folder: &str, file: &str) -> Option<f64> {
+    reader.value(folder, file, number::<u16>).map(f64::from)
+}
+
+fn throttle(reader: &mut Reader, folder: &str, status: &str, reason_prefix: &str) -> Option<Vec<Throttle>> {
+    let mut is_set = |file: &str| reader.value(folder, file, number::<u8>).map(|flag| flag != 0);
+    if !is_set(status)? {
+        return Some(Vec::new());
+    }
+    let active = REASONS.iter().filter(|(name, _)| is_set(&format!("{reason_prefix}{name}")) == Some(true));
+    let mut reasons: Vec<Throttle> = active.map(|&(_, reason)| reason).collect();
+    reasons.dedup();
+    reasons.extend(reasons.is_empty().then_some(Throttle::Other));
+    Some(reasons)
+}
