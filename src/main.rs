@@ -1,14 +1,20 @@
 //! gpuwho: who is using my GPUs, and is anything wrong?
 #![deny(unsafe_code)]
 
+mod cli;
 mod collect;
+mod commands;
 #[cfg(test)]
 mod fuzz;
 mod kernel;
+mod model;
 mod os;
 mod text;
 mod time;
 mod units;
+mod view;
 mod wire;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    commands::run(std::env::args_os().skip(1).collect()).into()
+}

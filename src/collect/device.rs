@@ -24,6 +24,12 @@ pub enum Kind {
     Display,
 }
 
+impl Kind {
+    pub fn name(self) -> &'static str {
+        ["gpu", "npu", "display"][self as usize]
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Device {
     /// The PCI address, or a platform device's name.

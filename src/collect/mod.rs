@@ -59,7 +59,7 @@ impl Deadlines {
 }
 
 pub struct Collector {
-    options: Options,
+    pub options: Options,
     survey: Survey,
     names: Arc<Names>,
     pacing: pacing::Pacing,

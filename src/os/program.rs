@@ -45,7 +45,7 @@ impl Program {
             .find(|path| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0))
             .and_then(|path| path.canonicalize().ok())
             .ok_or(Failure::NotFound)?;
-        let shown = |path: &Path| crate::text::clean(path.as_os_str().as_encoded_bytes());
+        let shown = crate::text::path;
         if root.path().canonicalize().is_ok_and(|root| root != Path::new("/") && path.starts_with(root)) {
             return Err(Failure::Refused(format!("{} lies under --root", shown(&path))));
         }

@@ -56,7 +56,7 @@ impl Root {
 
     /// A path under the root, as the user would type it.
     pub fn display(&self, path: &str) -> String {
-        crate::text::clean(self.path.join(path).as_os_str().as_encoded_bytes())
+        crate::text::path(&self.path.join(path))
     }
 
     pub(super) fn resolve(&self, path: &str, flags: OFlags) -> Result<OwnedFd> {

@@ -26,6 +26,10 @@ pub fn clean_name(bytes: impl AsRef<[u8]>) -> String {
     if bytes.len() > LONGEST { clean(&bytes[..LONGEST]) + "..." } else { clean(bytes) }
 }
 
+pub fn path(path: &std::path::Path) -> String {
+    clean(path.as_os_str().as_encoded_bytes())
+}
+
 pub fn char_width(c: char) -> usize {
     const BOX_DRAWING: Range<char> = '\u{2500}'..'\u{25a0}';
     if c < '\u{300}' || BOX_DRAWING.contains(&c) {

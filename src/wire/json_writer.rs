@@ -61,11 +61,16 @@ impl Writer {
     }
 
     pub fn item(&mut self, value: &dyn ToJson) {
+        self.begin_item();
+        value.write(self);
+    }
+
+    /// The next value written is an item of the open array.
+    pub fn begin_item(&mut self) {
         if !std::mem::take(&mut self.first) {
             self.text.push(',');
         }
         self.new_line();
-        value.write(self);
     }
 
     fn open(&mut self, bracket: char) {

@@ -1,0 +1,112 @@
+//! The table of flags.
+
+use super::Command::{self, *};
+use super::typed::{Parsed, Typed};
+use super::{Color, Format, Settings};
+use crate::model::owners::OwnerKind;
+
+pub struct Flag {
+    /// As the help shows it: `-r, --refresh [SECONDS]`. A value with `|` lists its choices.
+    pub spelling: &'static str,
+    /// None stands for all.
+    commands: &'static [Command],
+    pub help: &'static str,
+    pub apply: fn(&mut Settings, Typed) -> Parsed<()>,
+}
+
+impl Flag {
+    pub fn long(&self) -> &'static str {
+        self.spelling.split(' ').find(|word| word.starts_with("--")).unwrap_or_default()
+    }
+
+    pub fn short(&self) -> Option<&'static str> {
+        self.spelling.split_once(", ").map(|(short, _)| short)
+    }
+
+    /// In brackets if it may be left out.
+    pub fn value(&self) -> Option<&'static str> {
+        self.spelling.rsplit(' ').next().filter(|word| !word.starts_with('-'))
+    }
+
+    pub fn is_spelled(&self, name: &str) -> bool {
+        self.long() == name || self.short() == Some(name)
+    }
+
+    pub fn suits(&self, command: Command) -> bool {
+        self.commands.is_empty() || self.commands.contains(&command)
+    }
+}
+
+pub fn of(command: Command) -> impl Iterator<Item = &'static Flag> + Clone {
+    FLAGS.iter().filter(move |flag| flag.suits(command))
+}
+
+const fn flag(
+    spelling: &'static str,
+    commands: &'static [Command],
+    help: &'static str,
+    apply: fn(&mut Settings, Typed) -> Parsed<()>,
+) -> Flag {
+    Flag { spelling, commands, help, apply }
+}
+
+fn set<T>(setting: &mut T, value: impl Into<T>) -> Parsed<()> {
+    *setting = value.into();
+    Ok(())
+}
+
+fn add<T>(setting: &mut Vec<T>, values: Vec<T>) -> Parsed<()> {
+    setting.extend(values);
+    Ok(())
+}
+
+/// The commands that read the machine.
+const READERS: &[Command] = &[Snapshot];
+/// The commands that draw for people.
+const DRAWERS: &[Command] = &[Snapshot];
+
+pub static FLAGS: &[Flag] = &[
+    flag("--sample SECONDS", &[Snapshot], "Read twice, this far apart, to get GPU% and CPU%", |s, v| {
+        set(&mut s.sample, v.seconds(0.01)?)
+    }),
+    flag("--json", &[Snapshot], "Print JSON", |s, _| set(&mut s.format, Format::Json)),
+    flag("--gpu GPU", READERS, "Only this GPU: its index, address or UUID; repeatable", |s, v| {
+        add(&mut s.selection.gpus, v.list(|gpu| Ok(gpu.text()))?)
+    }),
+    flag("--pid PID", &[Snapshot], "Only this process; repeatable", |s, v| {
+        add(&mut s.selection.pids, v.list(|pid| pid.number(1..=i32::MAX as u32))?)
+    }),
+    flag("--by container|pod|job|user|unit", &[Snapshot], "Sum the table by owner", |s, v| {
+        set(&mut s.by, v.choice(&OwnerKind::NAMES)?)
+    }),
+    flag("--all", &[Snapshot], "Also list the rows under 1 MiB", |s, _| set(&mut s.all, true)),
+    flag("--ascii", DRAWERS, "Draw with ASCII only, as when the locale is not UTF-8", |s, _| {
+        set(&mut s.ascii, true)
+    }),
+    flag(
+        "--color auto|always|never",
+        DRAWERS,
+        "When to use colour; auto heeds NO_COLOR and TERM=dumb",
+        |s, v| {
+            set(
+                &mut s.color,
+                v.choice(&[("auto", Color::Auto), ("always", Color::Always), ("never", Color::Never)])?,
+            )
+        },
+    ),
+    flag("--width N", DRAWERS, "Columns to fill; default COLUMNS, the terminal's, or 80", |s, v| {
+        set(&mut s.width, v.number(20..=1000)?)
+    }),
+    flag("--root DIR", READERS, "Read DIR/proc, DIR/sys, DIR/dev and DIR/etc", |s, v| {
+        set(&mut s.root, v.path()?)
+    }),
+    flag("--probe", READERS, "Ask model servers and nvidia-smi even if --root is a copy", |s, _| {
+        set(&mut s.probe, true)
+    }),
+    flag("--no-probe", READERS, "Open no socket and run no program", |s, _| set(&mut s.probe, false)),
+    flag("--timeout SECONDS", READERS, "Answer within this time even if a read hangs; default 3", |s, v| {
+        set(&mut s.timeout, v.seconds(0.1)?)
+    }),
+    flag("-h, --help", &[], "Print this help", |s, _| set(&mut s.help, true)),
+    flag("-V, --version", &[], "Print the version", |s, _| set(&mut s.version, true)),
+];

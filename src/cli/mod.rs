@@ -1,0 +1,12 @@
+//! The command line. One table of commands and one of flags feed parsing, help, man page and completions.
+
+pub mod commands;
+mod flags;
+pub mod help;
+mod parse;
+mod settings;
+mod typed;
+
+pub use commands::Command;
+pub use parse::{UsageError, parse};
+pub use settings::{Color, Format, Settings};

@@ -1,0 +1,52 @@
+//! A value as the user typed it. Each reading's error says what was expected.
+
+use crate::units::parse_duration;
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+pub type Parsed<T> = Result<T, String>;
+
+pub struct Typed(pub OsString);
+
+impl Typed {
+    pub fn text(&self) -> String {
+        self.0.to_string_lossy().trim().into()
+    }
+
+    pub fn path(&self) -> Parsed<PathBuf> {
+        if self.0.is_empty() { Err("a path".into()) } else { Ok(PathBuf::from(&self.0)) }
+    }
+
+    pub fn number<T: FromStr + PartialOrd + Display>(&self, range: RangeInclusive<T>) -> Parsed<T> {
+        let number = self.text().parse().ok().filter(|number| range.contains(number));
+        number.ok_or_else(|| format!("a number from {} to {}", range.start(), range.end()))
+    }
+
+    pub fn seconds(&self, least: f64) -> Parsed<Duration> {
+        let duration = parse_duration(&self.text()).filter(|duration| duration.as_secs_f64() >= least);
+        duration.ok_or_else(|| format!("a time of at least {least} seconds, such as 5, 0.5 or 2m"))
+    }
+
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<T> {
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&self.text()));
+        found
+            .map(|&(_, value)| value)
+            .ok_or_else(|| format!("one of {}", Vec::from_iter(choices.iter().map(|c| c.0)).join(", ")))
+    }
+
+    /// Comma-separated items, each read by `read`.
+    pub fn list<T>(&self, read: impl Fn(Typed) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let text = self.text();
+        let items: Vec<_> =
+            text.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty()).collect();
+        if items.is_empty() {
+            Err("at least one value".into())
+        } else {
+            items.into_iter().map(|item| read(Typed(item.into()))).collect()
+        }
+    }
+}

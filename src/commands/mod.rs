@@ -1,0 +1,64 @@
+//! One short file a command, wiring the stages together.
+
+mod appearance;
+mod front;
+mod session;
+mod snapshot;
+
+use crate::cli::{self, Command, Settings, UsageError, help};
+use crate::os::terminal;
+use std::ffi::OsString;
+
+pub type Status = u8;
+
+const NO_GPU: Status = 3;
+
+/// Why a command could not do its work.
+pub enum Failure {
+    Usage(String),
+    Error(String),
+    /// Standard output was closed: `| head` has seen enough.
+    ReaderLeft,
+}
+
+pub type Outcome = Result<Status, Failure>;
+
+impl From<String> for Failure {
+    fn from(message: String) -> Failure {
+        Failure::Error(message)
+    }
+}
+
+impl Failure {
+    /// The exit status, and what to say on standard error.
+    fn explain(self, command: Command) -> (Status, Option<String>) {
+        const AS_IF_BY_SIGPIPE: Status = 141;
+        match self {
+            Failure::Usage(message) => {
+                (command.usage_status(), Some(format!("{message}\nSee '{} --help'.", command.invocation())))
+            }
+            Failure::Error(message) => (command.error_status(), Some(message)),
+            Failure::ReaderLeft => (AS_IF_BY_SIGPIPE, None),
+        }
+    }
+}
+
+pub fn run(arguments: Vec<OsString>) -> Status {
+    let (command, outcome) = match cli::parse(arguments) {
+        Ok(settings) => (settings.command, dispatch(&settings)),
+        Err(UsageError { command, message }) => (command, Err(Failure::Usage(message))),
+    };
+    outcome.unwrap_or_else(|failure| {
+        let (status, message) = failure.explain(command);
+        message.inspect(|message| terminal::complain(message));
+        status
+    })
+}
+
+fn dispatch(settings: &Settings) -> Outcome {
+    match settings.command {
+        command if settings.help => front::print(help::text(command).as_bytes()).map(|()| 0),
+        _ if settings.version => front::print(help::version().as_bytes()).map(|()| 0),
+        Command::Snapshot => snapshot::run(settings),
+    }
+}

@@ -1,0 +1,78 @@
+//! The worker's pipeline, from the root to a snapshot.
+
+use super::Failure;
+use crate::cli::Settings;
+use crate::collect::sample::Sample;
+use crate::collect::{Collector, Options};
+use crate::model::{Model, Snapshot};
+use crate::os::lanes::Lanes;
+use crate::os::reason;
+use crate::os::root::Root;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub struct Session<'a> {
+    pub settings: &'a Settings,
+    pub lanes: Lanes,
+    pub collector: Collector,
+    pub model: Model,
+}
+
+impl Session<'_> {
+    pub fn open(settings: &Settings) -> Result<Session<'_>, String> {
+        let path = settings.root.as_deref().unwrap_or(Path::new("/"));
+        let root = Root::open(path)
+            .map_err(|errno| format!("cannot use --root {}: {}", crate::text::path(path), reason(errno)))?;
+        let options = Options {
+            timeout: settings.timeout(),
+            interval: None,
+            with_processes: true,
+            may_run_programs: settings.probe.unwrap_or(root.has_live_proc()),
+            lookout: None,
+        };
+        // Two reads of one device may hang, one after the other, before the rest of it is given up.
+        let lanes = Lanes::new(Arc::new(root), settings.timeout() / 6);
+        Ok(Session { settings, lanes, collector: Collector::new(options), model: Model::default() })
+    }
+
+    /// Prepares for a reading every `interval`.
+    pub fn repeat_every(&mut self, interval: Duration) {
+        self.collector.options.interval = Some(interval);
+    }
+
+    pub fn sample(&mut self) -> Sample {
+        let pending = self.collector.begin(&mut self.lanes);
+        self.collector.finish(&mut self.lanes, pending)
+    }
+
+    /// Everything, whatever the filters say.
+    pub fn read(&mut self) -> Snapshot {
+        let sample = self.sample();
+        self.model.snapshot(&sample)
+    }
+
+    /// Takes the first of two readings, if `--sample` asks for two.
+    pub fn prime(&mut self) {
+        if let Some(pause) = self.settings.sample {
+            let started = Instant::now();
+            self.read();
+            std::thread::sleep(pause.saturating_sub(started.elapsed()).max(pause / 2));
+        }
+    }
+
+    /// One snapshot, as the user's flags shape it.
+    pub fn snapshot(&mut self) -> Result<Snapshot, Failure> {
+        self.prime();
+        let mut snapshot = self.read();
+        self.check_selection(&snapshot)?;
+        self.settings.selection.apply(&mut snapshot);
+        Ok(snapshot)
+    }
+
+    /// A machine without GPUs has a finding of its own.
+    pub fn check_selection(&self, snapshot: &Snapshot) -> Result<(), Failure> {
+        let complaint = self.settings.selection.complaint(snapshot).filter(|_| !snapshot.gpus.is_empty());
+        complaint.map_or(Ok(()), |message| Err(Failure::Usage(message)))
+    }
+}

@@ -1,0 +1,28 @@
+//! `gpuwho`: one snapshot.
+
+use super::{NO_GPU, Outcome, Status, appearance, front};
+use crate::cli::{Format, Settings};
+use crate::model::Snapshot;
+use crate::os::worker::Front;
+use crate::view::{boxes, json};
+
+pub fn run(settings: &Settings) -> Outcome {
+    let options = appearance::box_options(settings);
+    front::run(settings, &mut |session, front| {
+        let snapshot = session.snapshot()?;
+        match settings.format {
+            Format::Json => front.print(json::render(&snapshot, settings.by, true).as_bytes()),
+            Format::Text if snapshot.absence().is_some() => {}
+            Format::Text => front.print(boxes::render(&snapshot, options).as_bytes()),
+        }
+        Ok(status(&snapshot, front))
+    })
+}
+
+/// Also says why, if there is no GPU.
+pub fn status(snapshot: &Snapshot, front: &Front) -> Status {
+    snapshot.absence().map_or(0, |finding| {
+        front.complain(&finding.message);
+        NO_GPU
+    })
+}

@@ -1,0 +1,135 @@
+//! A finding is data: made once, and shown by every view.
+
+use super::gpu::Gpu;
+use crate::units::Pid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Ok,
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub const ALL: [Severity; 4] = [Severity::Ok, Severity::Info, Severity::Warning, Severity::Critical];
+
+    pub fn name(self) -> &'static str {
+        ["ok", "info", "warning", "critical"][self as usize]
+    }
+}
+
+/// What a finding is about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Topic {
+    /// The state of the machine.
+    Machine,
+    /// How far the figures can be trusted. These are also the JSON's `warnings`.
+    Figures,
+}
+
+macro_rules! codes {
+    ($($variant:ident $name:literal $topic:ident $next_step:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Code { $($variant),* }
+
+        impl Code {
+            pub const ALL: &[Code] = &[$(Code::$variant),*];
+            const TABLE: &[(&str, Topic, &str)] = &[$(($name, Topic::$topic, $next_step)),*];
+        }
+    };
+}
+
+codes! {
+    MemoryFree "memory-free" Machine "";
+    LowMemory "low-memory" Machine "Close or shrink the largest holder; `gpuwho` lists them.";
+    Evicted "evicted" Machine "Free some VRAM, or restart the process that is named.";
+    EvictionGrowing "eviction-growing" Machine "Free some VRAM.";
+    Overcommit "overcommit" Machine "Use a smaller model, batch or texture setting.";
+    RocmUnmapped "rocm-unmapped" Machine "";
+    RocmLocationUnknown "rocm-location-unknown" Machine "Run as root to see that process's descriptors.";
+    Unattributed "vram-unattributed" Machine "Run as root on the host. If no holder shows there either, only a driver reload or a reboot frees it.";
+    HeldOutside "held-outside" Machine "Run on the host, or with its PID namespace.";
+    Hot "hot" Machine "Check fans, dust and airflow, or lower the power cap.";
+    Throttled "throttled" Machine "For heat, check the cooling; for the hardware brake, the power supply and its cables too.";
+    PcieNarrow "pcie-narrow" Machine "Reseat the card and its riser, and check how the firmware splits that slot's lanes.";
+    PcieErrors "pcie-errors" Machine "Reseat the card and its riser; if the count keeps rising, try another slot or a lower link speed.";
+    MemoryErrors "memory-errors" Machine "After an uncorrectable error, drain and reset the GPU; if it recurs, have the card replaced.";
+    Mig "mig" Machine "";
+    NoGpu "no-gpu" Machine "Check that the card is seated and powered, or passed through to this virtual machine.";
+    ReadHung "read-hung" Figures "The driver is stuck. Look at the kernel log; a GPU reset or a reboot is usually needed.";
+    Incomplete "incomplete" Figures "Try a longer --timeout.";
+    Unreadable "unreadable" Figures "Look at the file that is named.";
+    ImpossibleReading "impossible-reading" Figures "If every sensor is absurd, the card has stopped answering; otherwise try a newer kernel.";
+    OldKernel "old-kernel" Figures "Linux 6.4 and later report all of it.";
+    NoStatistics "no-statistics" Figures "";
+    NotRoot "not-root" Figures "Run as root.";
+    Hidepid "hidepid" Figures "Run as root.";
+    NoPtrace "no-ptrace" Figures "Add the capability, for example with `--cap-add SYS_PTRACE`.";
+    PidNamespace "pid-namespace" Figures "Run on the host, or with its PID namespace.";
+    NvidiaSmi "nvidia-smi" Figures "Run nvidia-smi by hand to see what it says.";
+    NoProc "no-proc" Figures "mount -t proc proc /proc";
+    NoSys "no-sys" Figures "mount -t sysfs sysfs /sys";
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        Self::TABLE[self as usize].0
+    }
+
+    pub fn topic(self) -> Topic {
+        Self::TABLE[self as usize].1
+    }
+
+    pub fn named(name: &str) -> Option<Code> {
+        Self::ALL.iter().copied().find(|code| code.name() == name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub severity: Severity,
+    pub code: Code,
+    /// The device's address.
+    pub gpu: Option<String>,
+    pub pid: Option<Pid>,
+    pub message: String,
+    /// The readings or log lines behind it.
+    pub evidence: Vec<String>,
+    pub next_step: Option<&'static str>,
+}
+
+impl Finding {
+    pub fn new(severity: Severity, code: Code, message: impl Into<String>) -> Finding {
+        let next_step = Some(Code::TABLE[code as usize].2).filter(|step| !step.is_empty());
+        Finding {
+            severity,
+            code,
+            gpu: None,
+            pid: None,
+            message: message.into(),
+            evidence: Vec::new(),
+            next_step,
+        }
+    }
+
+    /// The message goes on from the device's label: `GPU 0 ` and then `is hot`.
+    pub fn about(gpu: &Gpu, severity: Severity, code: Code, predicate: impl AsRef<str>) -> Finding {
+        let message = format!("{} {}", gpu.label(), predicate.as_ref());
+        Finding { gpu: Some(gpu.device.address.clone()), ..Finding::new(severity, code, message) }
+    }
+
+    pub fn blaming(self, pid: Pid) -> Finding {
+        Finding { pid: Some(pid), ..self }
+    }
+
+    pub fn showing(mut self, evidence: impl Into<String>) -> Finding {
+        self.evidence.push(evidence.into());
+        self
+    }
+}
+
+/// Worst first, and otherwise in the order in which they were made.
+pub fn sort(findings: &mut [Finding]) {
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+}

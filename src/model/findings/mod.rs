@@ -1,0 +1,20 @@
+//! The rules that turn figures into findings.
+
+mod health;
+mod memory;
+pub mod sources;
+
+use super::Snapshot;
+use super::finding::{self, Finding};
+use crate::collect::sample::Sample;
+
+pub fn all(sample: &Sample, snapshot: &Snapshot) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    sources::judge(sample, snapshot, &mut findings);
+    for gpu in snapshot.accelerators() {
+        health::judge(gpu, &mut findings);
+        memory::judge(snapshot, gpu, &mut findings);
+    }
+    finding::sort(&mut findings);
+    findings
+}

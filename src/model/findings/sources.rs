@@ -1,0 +1,168 @@
+//! What could not be read or seen, and what that costs.
+
+use crate::collect::device::Kind;
+use crate::collect::sample::{Host, Sample, SmiTrouble};
+use crate::model::Snapshot;
+use crate::model::finding::{Code, Finding, Severity};
+use crate::model::gpu::Gpu;
+use crate::os::reader::ReadError;
+use crate::text::counted;
+
+pub fn judge(sample: &Sample, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+    for read in &sample.hung {
+        let message =
+            format!("Reading {} hangs, so its figures are missing. The driver is probably stuck.", read.path);
+        let evidence = format!("{}: no answer after {:.1} s", read.path, read.waited.as_secs_f64());
+        let gpu = snapshot.gpu(read.device).map(|gpu| gpu.device.address.clone());
+        findings.push(Finding {
+            gpu,
+            ..Finding::new(Severity::Critical, Code::ReadHung, message).showing(evidence)
+        });
+    }
+    if !sample.unfinished.is_empty() {
+        let message =
+            format!("Time ran out during {}, so figures are missing.", sample.unfinished.join(" and "));
+        findings.push(Finding::new(Severity::Warning, Code::Incomplete, message));
+    }
+    unreadable_files(sample, findings);
+    if snapshot.accelerators().next().is_none() {
+        // A search that hung proves nothing.
+        if sample.hung.is_empty() && sample.unfinished.is_empty() {
+            findings.push(no_gpu(snapshot));
+        }
+        return;
+    }
+    hidden_processes(sample, findings);
+    findings.extend(sample.nvidia.trouble.as_ref().map(smi_trouble));
+    let mut drivers = Vec::new();
+    for gpu in snapshot.accelerators() {
+        if let Some(finding) =
+            missing_statistics(snapshot, gpu).filter(|_| !drivers.contains(&&gpu.device.driver))
+        {
+            drivers.push(&gpu.device.driver);
+            findings.push(finding);
+        }
+    }
+}
+
+fn unreadable_files(sample: &Sample, findings: &mut Vec<Finding>) {
+    const MOST_NAMED: usize = 3;
+    for problems in sample.problems.chunk_by(|a, b| a.error == b.error) {
+        let what = match problems[0].error {
+            ReadError::Garbled => "holds something unexpected",
+            ReadError::TooLarge => "is over the size limit",
+            ReadError::NotAFile => "is not a regular file",
+            ReadError::LinkLoop => "is a link that may not be followed",
+            ReadError::Denied => "may not be read",
+            ReadError::Skipped if sample.hung.is_empty() => "answered too slowly",
+            _ => continue,
+        };
+        let paths: Vec<_> = problems.iter().take(MOST_NAMED).map(|problem| problem.path.as_str()).collect();
+        let more = if problems.len() > MOST_NAMED {
+            format!(" and {} more", problems.len() - MOST_NAMED)
+        } else {
+            String::new()
+        };
+        let each = if problems.len() > 1 { "Each of " } else { "" };
+        let message = format!("{each}{}{more} {what}, so its figures are unknown.", paths.join(", "));
+        findings.push(Finding::new(Severity::Warning, Code::Unreadable, message));
+    }
+}
+
+pub fn missing_sys(host: &Host) -> Option<Finding> {
+    let message = "/sys is missing or not mounted, so no GPU can be found.";
+    (!host.has_sys)
+        .then(|| Finding::new(Severity::Critical, Code::NoSys, message).showing("/sys/class does not exist"))
+}
+
+pub fn missing_proc(host: &Host) -> Option<Finding> {
+    let message = "/proc is missing or not mounted, so no process can be seen.";
+    (!host.has_proc)
+        .then(|| Finding::new(Severity::Warning, Code::NoProc, message).showing("/proc/self does not exist"))
+}
+
+fn no_gpu(snapshot: &Snapshot) -> Finding {
+    let adapter = snapshot.gpus.iter().find(|gpu| gpu.device.kind == Kind::Display);
+    let message = match (&snapshot.host.flattened_link, adapter) {
+        (Some(path), _) => {
+            format!("No GPU found: {path} should be a symbolic link. Copy the tree with `cp -a` or tar.")
+        }
+        (_, Some(adapter)) => format!("No GPU found, only a display adapter ({}).", adapter.device.name),
+        _ => "No GPU found: no device has a GPU driver.".into(),
+    };
+    missing_sys(&snapshot.host).unwrap_or(Finding::new(Severity::Critical, Code::NoGpu, message))
+}
+
+pub fn hidden_processes(sample: &Sample, findings: &mut Vec<Finding>) {
+    let (host, denied) = (&sample.host, counted(sample.denied, "process"));
+    findings.extend(missing_proc(host));
+    let mut say = |code, message: String| findings.push(Finding::new(Severity::Info, code, message));
+    if host.hides_processes {
+        say(
+            Code::Hidepid,
+            "/proc is mounted with hidepid, which hides other users' processes. Run as root to see them."
+                .into(),
+        );
+    } else if sample.denied > 0 && host.superuser {
+        say(
+            Code::NoPtrace,
+            format!("{denied} cannot be inspected even as root. In a container, add CAP_SYS_PTRACE."),
+        );
+    } else if sample.denied > 0 {
+        say(
+            Code::NotRoot,
+            format!(
+                "Not root: {denied} cannot be inspected and may hold a GPU too. Run with sudo to see them."
+            ),
+        );
+    }
+    if host.in_pid_namespace {
+        let message = "Only this container's processes are visible. To see the host's, share its PID namespace (--pid=host, hostPID).";
+        say(Code::PidNamespace, message.into());
+    }
+}
+
+fn smi_trouble(trouble: &SmiTrouble) -> Finding {
+    let (severity, cause) = match trouble {
+        SmiTrouble::NotInstalled => (Severity::Info, "is not on PATH".into()),
+        SmiTrouble::NotAllowed => (Severity::Info, "was not run (see --probe)".into()),
+        SmiTrouble::WouldWake => {
+            (Severity::Info, "was not run, because it would wake a sleeping card".into())
+        }
+        SmiTrouble::Refused(why) => (Severity::Warning, format!("was not used ({why})")),
+        SmiTrouble::TimedOut => (Severity::Critical, "did not answer in time".into()),
+        SmiTrouble::Failed { status: Some(status), message } => {
+            (Severity::Warning, format!("exited with {status} ({message})"))
+        }
+        SmiTrouble::Failed { status: None, .. } => (Severity::Warning, "was killed".into()),
+    };
+    Finding::new(
+        severity,
+        Code::NvidiaSmi,
+        format!("nvidia-smi {cause}. Only it can give NVIDIA's memory and sensor figures."),
+    )
+}
+
+fn missing_statistics(snapshot: &Snapshot, gpu: &Gpu) -> Option<Finding> {
+    let driver = gpu.device.driver.as_deref().filter(|&driver| driver != "nvidia")?;
+    let parts = || {
+        snapshot
+            .parts_on(gpu)
+            .map(|(_, part)| part)
+            .filter(|part| part.rocm.is_none() || !part.clients.is_empty())
+    };
+    let infos = || parts().flat_map(|part| &part.clients).map(|client| &client.statistics.info);
+    parts().next().filter(|_| !gpu.asleep && infos().all(|info| !info.garbled))?;
+    let (code, message) = match (driver, parts().all(|part| part.memory().is_none() && !part.in_vram_known)) {
+        ("amdgpu" | "i915", true) => {
+            (Code::OldKernel, format!("This kernel's {driver} is too old to report memory per process."))
+        }
+        (_, true) => (Code::NoStatistics, format!("The {driver} driver does not report memory per process.")),
+        ("amdgpu", _) if infos().all(|info| info.requested_vram.is_none()) => (
+            Code::OldKernel,
+            "This kernel is too old to report evicted memory; Linux 6.4 is the first that does.".into(),
+        ),
+        _ => return None,
+    };
+    Some(Finding::new(Severity::Info, code, message))
+}

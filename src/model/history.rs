@@ -1,0 +1,107 @@
+//! Averages and sparklines of a live view, in memory of a fixed size.
+
+use super::Snapshot;
+use super::gpu::Gpu;
+use std::collections::{BTreeMap, VecDeque};
+
+/// Seconds, and the name that the JSON uses.
+pub const WINDOWS: [(f64, &str); 3] = [(60.0, "1 min"), (300.0, "5 min"), (900.0, "15 min")];
+/// A window moves on in steps of this fraction of its length.
+const BUCKETS: usize = 30;
+const SPARKLINE_LENGTH: usize = 120;
+
+/// What the history says about one device.
+#[derive(Clone, Default)]
+pub struct Trends {
+    /// The plain mean of the readings in each of the [`WINDOWS`], by metric.
+    pub averages: BTreeMap<String, [Option<f64>; 3]>,
+    /// Load and used memory as fractions, oldest first.
+    pub recent: VecDeque<[Option<f32>; 2]>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Bucket {
+    number: u32,
+    count: u32,
+    sum: f64,
+}
+
+#[derive(Default)]
+struct DeviceHistory {
+    metrics: BTreeMap<String, [[Bucket; BUCKETS]; 3]>,
+    recent: VecDeque<[Option<f32>; 2]>,
+}
+
+/// By device address.
+#[derive(Default)]
+pub struct History(BTreeMap<String, DeviceHistory>);
+
+impl History {
+    /// Adds a snapshot taken `seconds` after the first, and gives it its trends.
+    pub fn apply(&mut self, snapshot: &mut Snapshot, seconds: f64) {
+        let mut earlier = std::mem::take(&mut self.0);
+        let numbers = WINDOWS.map(|(length, _)| (seconds / length * BUCKETS as f64) as u32);
+        for gpu in &mut snapshot.gpus {
+            let mut history = earlier.remove(&gpu.device.address).unwrap_or_default();
+            for (name, value) in metrics(gpu) {
+                for (ring, number) in history.metrics.entry(name).or_default().iter_mut().zip(numbers) {
+                    let bucket = &mut ring[number as usize % BUCKETS];
+                    let kept = if bucket.number == number { *bucket } else { Bucket::default() };
+                    *bucket = Bucket { number, count: kept.count + 1, sum: kept.sum + value };
+                }
+            }
+            history.metrics.retain(|_, rings| mean(&rings[2], numbers[2]).is_some());
+            if history.recent.len() == SPARKLINE_LENGTH {
+                history.recent.pop_front();
+            }
+            let shares = [gpu.load_percent().map(|percent| percent / 100.0), gpu.memory.used_share()];
+            history.recent.push_back(shares.map(|share| share.map(|share| share as f32)));
+            let means = |rings: &[[Bucket; BUCKETS]; 3]| {
+                [0, 1, 2].map(|window| mean(&rings[window], numbers[window]))
+            };
+            let averages = history.metrics.iter().map(|(name, rings)| (name.clone(), means(rings))).collect();
+            gpu.trends = Trends { averages, recent: history.recent.clone() };
+            self.0.insert(gpu.device.address.clone(), history);
+        }
+        snapshot.averaged_seconds = seconds;
+    }
+}
+
+fn mean(ring: &[Bucket], newest: u32) -> Option<f64> {
+    let current = ring.iter().filter(|bucket| newest - bucket.number < BUCKETS as u32);
+    let (count, sum) =
+        current.fold((0, 0.0), |(count, sum), bucket| (count + bucket.count, sum + bucket.sum));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
+/// The current value of everything that is averaged, under its JSON name.
+pub fn metrics(gpu: &Gpu) -> impl Iterator<Item = (String, f64)> {
+    let known = [
+        ("busy", gpu.load_percent()),
+        ("vram_used", gpu.vram.used.map(|used| used.0 as f64)),
+        ("gtt_used", gpu.gtt.used.map(|used| used.0 as f64)),
+        ("power", gpu.sensors.power.watts()),
+        ("sclk", gpu.sensors.clock_mhz),
+        ("mclk", gpu.sensors.memory_clock_mhz),
+    ];
+    let temperatures =
+        gpu.sensors.temperatures.iter().map(|sensor| (format!("temp:{}", sensor.label), sensor.celsius));
+    known.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).chain(temperatures)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_window_forgets_what_is_older_than_it() {
+        let (mut history, mut snapshot) = (History::default(), Snapshot::default());
+        snapshot.gpus.push(Gpu::default());
+        for second in 0..1800 {
+            snapshot.gpus[0].sensors.busy_percent = Some(if second >= 1740 { 90 } else { 0 });
+            history.apply(&mut snapshot, f64::from(second));
+        }
+        assert_eq!(snapshot.gpus[0].trends.averages["busy"], [Some(90.0), Some(18.0), Some(6.0)]);
+        assert_eq!(snapshot.gpus[0].trends.recent.len(), SPARKLINE_LENGTH);
+    }
+}

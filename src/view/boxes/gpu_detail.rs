@@ -1,0 +1,181 @@
+//! A section for one GPU: memory, load and sensors.
+
+use super::Detail;
+use super::charts::{self, FREE, LOAD, percent, watts};
+use super::frame::Section;
+use crate::model::Snapshot;
+use crate::model::gpu::{Gpu, Pool};
+use crate::model::history::WINDOWS;
+use crate::units::{Bytes, short_age};
+use crate::view::line::{Line, Style, flow, hang, wrap};
+use crate::view::table::{Column, lay_out};
+
+const LABEL: usize = 6;
+/// `1023 MiB / 24.0 GiB 100%`.
+const FIGURES: usize = 24;
+/// An Arc card has sixteen thermometers.
+const MOST_TEMPERATURES: usize = 4;
+
+pub fn section(snapshot: &Snapshot, gpu: &Gpu, detail: Detail, room: usize) -> Section {
+    let (room, mut lines) = (room - LABEL, Vec::new());
+    let mut add =
+        |label: &str, body: Vec<Line>| lines.extend(hang(Line::of(label, Style::Bold).left_in(LABEL), body));
+    let bar_room = room - FIGURES - 1;
+    let meter = |pool: Pool, split| match pool.used_share() {
+        Some(share) => {
+            let figures =
+                Line::plain(charts::used_of_total(pool)).then(percent(Some(share * 100.0)).right_in(5));
+            vec![charts::pool_gauge(pool, split, bar_room).then(figures.right_in(FIGURES + 1))]
+        }
+        None => pool.is_known().then(|| Line::plain(charts::used_of_total(pool))).into_iter().collect(),
+    };
+    let split = charts::vram_split(gpu);
+    add("VRAM", meter(gpu.vram, split));
+    if !gpu.integrated {
+        add("", flow(legend(gpu), 2, room));
+    }
+    match gpu.device.is_driven_by("amdgpu") {
+        true => add("GTT", meter(gpu.gtt, None)),
+        false if gpu.integrated => add("RAM", meter(gpu.memory, None)),
+        false => {}
+    }
+    if let Some(free) = gpu.memory.free.filter(|_| gpu.integrated) {
+        add("", wrap(&format!("shared with the CPU; {free} can still be allocated"), Style::Dim, room));
+    }
+    if let Some(load) = gpu.load_percent().filter(|_| !gpu.asleep) {
+        let figure = Line::dim(if gpu.busy_from_clients { "sum of clients " } else { "" })
+            .then(percent(Some(load)).right_in(4));
+        add(
+            "Load",
+            vec![charts::gauge(&[(load / 100.0, LOAD)], bar_room).then(figure.right_in(FIGURES + 1))],
+        );
+    }
+    add("Temp", flow(temperatures(gpu), 3, room));
+    add("Power", flow(power(gpu), 3, room));
+    add("Clock", flow(clocks(gpu), 3, room));
+    add("State", flow(charts::states(gpu).into_iter().chain(link(gpu)), 3, room));
+    add("Trend", trend(gpu, room));
+    if detail == Detail::Averages && !gpu.trends.averages.is_empty() {
+        add("Mean", averages(gpu, snapshot.averaged_seconds, room));
+    }
+    if lines.is_empty() {
+        lines.push(Line::dim("No readings."));
+    }
+    let device = &gpu.device;
+    let note = [Some(device.address.as_str()), device.driver.as_deref()]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" · ");
+    Section {
+        key: device.address.clone(),
+        title: Line::of(format!("{} · {}", gpu.label(), device.name), Style::Bold),
+        note: Line::dim(note),
+        items: lines.into_iter().map(|line| vec![line]).collect(),
+        ..Section::default()
+    }
+}
+
+fn named(name: &str, value: Option<String>) -> Option<Line> {
+    Some(Line::dim(format!("{name} ")).and(value?, Style::Plain))
+}
+
+fn legend(gpu: &Gpu) -> Vec<Line> {
+    let Some((split, free)) = charts::vram_split(gpu).zip(gpu.vram.free) else { return Vec::new() };
+    let used = split
+        .into_iter()
+        .zip(["compute", "graphics", "other"])
+        .filter(|((size, _), _)| *size >= Bytes::mib(1));
+    let entry =
+        |((size, (glyph, style)), name)| Line::of(glyph, style).and(format!(" {size} {name}"), Style::Dim);
+    used.chain([((free, FREE), "free")]).map(entry).collect()
+}
+
+fn temperatures(gpu: &Gpu) -> Vec<Line> {
+    let hottest = gpu.hottest().map(|sensor| sensor.channel);
+    let sensors = gpu.working_thermometers().enumerate();
+    let shown = sensors.filter(|(at, sensor)| {
+        at + 1 < MOST_TEMPERATURES || sensor.is_hot() || Some(sensor.channel) == hottest
+    });
+    let entry = |(_, sensor): (_, &crate::collect::reading::Temperature)| {
+        let limit = sensor.critical.map_or(String::new(), |limit| format!(" of {limit:.0}"));
+        Line::dim(format!("{} ", sensor.name())).then(charts::celsius(sensor)).and(limit, Style::Dim)
+    };
+    shown.map(entry).collect()
+}
+
+fn power(gpu: &Gpu) -> Vec<Line> {
+    let (sensors, power) = (&gpu.sensors, &gpu.sensors.power);
+    let fan = sensors
+        .fan_rpm
+        .map(|rpm| format!("{rpm} rpm"))
+        .or(sensors.fan_percent.map(|percent| format!("{percent}%")));
+    let entries = [
+        named("average", power.average_watts.map(watts)),
+        named("now", power.input_watts.map(watts)),
+        named("cap", power.cap_watts.map(watts)),
+        (gpu.integrated && power.watts().is_some()).then(|| Line::dim("CPU included")),
+        named("fan", fan),
+    ];
+    entries.into_iter().flatten().collect()
+}
+
+fn megahertz(value: f64) -> String {
+    format!("{value:.0} MHz")
+}
+
+fn clocks(gpu: &Gpu) -> Vec<Line> {
+    let clocks = [("core", gpu.sensors.clock_mhz), ("memory", gpu.sensors.memory_clock_mhz)];
+    clocks.into_iter().filter_map(|(name, value)| named(name, value.map(megahertz))).collect()
+}
+
+fn link(gpu: &Gpu) -> Option<Line> {
+    let link = gpu.health.link.filter(|_| !gpu.integrated)?;
+    let (now, most) = (link.generation.zip(link.width)?, link.max_generation.zip(link.max_width));
+    let most = most
+        .filter(|&most| most != now)
+        .map_or(String::new(), |(generation, width)| format!(" of {generation}.0 x{width}"));
+    Some(named("PCIe", Some(format!("{}.0 x{}", now.0, now.1)))?.and(most, Style::Dim))
+}
+
+fn trend(gpu: &Gpu, room: usize) -> Vec<Line> {
+    let width = (room - "load ".len() - "  memory ".len()) / 2;
+    let charts =
+        ["load ", "memory "].into_iter().zip([0, 1].map(|which| charts::sparkline(gpu, which, width)));
+    flow(
+        charts.filter(|(_, chart)| chart.width() > 0).map(|(name, chart)| Line::dim(name).then(chart)),
+        2,
+        room,
+    )
+}
+
+fn averages(gpu: &Gpu, covered: f64, room: usize) -> Vec<Line> {
+    let window = move |&at: &usize| {
+        let (seconds, name) = WINDOWS[at];
+        let so_far =
+            if covered < seconds { format!(" ({} so far)", short_age(covered)) } else { String::new() };
+        Line::plain(name).and(so_far, Style::Dim)
+    };
+    let mean = |title, rank, key: &str, show: fn(f64) -> String| {
+        let means = gpu.trends.averages.get(key).copied();
+        Column::figure(title, rank, 4, move |&at: &usize| {
+            means.map_or(Line::default(), |means| Line::known(means[at].map(show)))
+        })
+    };
+    let size = |bytes| Bytes(bytes as u64).to_string();
+    let mut columns = vec![
+        Column::text("", 0, 19, window),
+        mean("load", 0, "busy", |value| format!("{value:.0}%")),
+        mean("VRAM", 1, "vram_used", size),
+        mean("GTT", if gpu.integrated { 1 } else { 6 }, "gtt_used", size),
+        mean("power", 2, "power", watts),
+    ];
+    for (at, sensor) in gpu.working_thermometers().take(MOST_TEMPERATURES).enumerate() {
+        let rank = if at == 0 || sensor.label == "junction" { 3 } else { 5 };
+        columns.push(mean(sensor.name(), rank, &format!("temp:{}", sensor.label), |value| {
+            format!("{value:.0}°C")
+        }));
+    }
+    columns.extend([mean("core", 4, "sclk", megahertz), mean("mem clock", 7, "mclk", megahertz)]);
+    lay_out(&columns, &[0, 1, 2], room)
+}

@@ -1,0 +1,90 @@
+//! The boxes that people read.
+
+mod charts;
+mod frame;
+mod gpu_detail;
+mod gpu_rows;
+mod processes;
+pub mod status;
+
+use super::line::{Line, Style, hang, wrap};
+use super::theme::Theme;
+use crate::collect::device::Kind;
+use crate::model::Snapshot;
+use crate::model::owners::OwnerKind;
+use frame::Section;
+
+/// From this many GPUs on, each gets one line.
+const MANY_GPUS: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub theme: Theme,
+    pub by: Option<OwnerKind>,
+    /// List the rows under 1 MiB too.
+    pub all: bool,
+}
+
+/// How much is said about each GPU.
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    Averages,
+    Sensors,
+    OneLine,
+}
+
+/// A mark used in the boxes, and what it means.
+type Footnote = (&'static str, String);
+
+struct Page {
+    sections: Vec<Section>,
+    footnotes: Vec<Line>,
+}
+
+pub fn render(snapshot: &Snapshot, options: Options) -> String {
+    let Page { sections, footnotes } = page(snapshot, options, Detail::Averages);
+    let sections = sections.into_iter().map(|section| (section.height(), section)).collect();
+    let mut lines = frame::draw(sections, stamp(snapshot), options.theme.layout_width());
+    lines.extend(footnotes);
+    options.theme.paint(lines)
+}
+
+fn stamp(snapshot: &Snapshot) -> Line {
+    let host = snapshot.host.hostname.iter().map(|name| format!("{name} · "));
+    Line::dim(host.chain([snapshot.time.time_of_day()]).collect::<String>())
+}
+
+fn page(snapshot: &Snapshot, options: Options, detail: Detail) -> Page {
+    let width = options.theme.layout_width();
+    let (room, mut footnotes) = (width - frame::MARGINS, Vec::new());
+    let many = snapshot.gpus.iter().filter(|gpu| gpu.device.kind == Kind::Gpu).count() >= MANY_GPUS;
+    let mut sections = match (snapshot.accelerators().next(), many || detail == Detail::OneLine) {
+        (None, _) => Vec::new(),
+        (_, true) => vec![gpu_rows::section(snapshot, room)],
+        (_, false) => {
+            snapshot.accelerators().map(|gpu| gpu_detail::section(snapshot, gpu, detail, room)).collect()
+        }
+    };
+    if !sections.is_empty() {
+        sections.push(processes::section(snapshot, options, room, &mut footnotes));
+    }
+    sections.push(status::section(snapshot, many, room));
+    device_footnotes(snapshot, &mut footnotes);
+    let footnote =
+        |(mark, text): Footnote| hang(Line::dim(format!(" {mark} ")), wrap(&text, Style::Dim, width - 3));
+    Page { sections, footnotes: footnotes.into_iter().flat_map(footnote).collect() }
+}
+
+fn device_footnotes(snapshot: &Snapshot, footnotes: &mut Vec<Footnote>) {
+    if snapshot.gpus.iter().any(|gpu| gpu.from_nvidia_smi) {
+        footnotes.push(("•", "NVIDIA's figures come from nvidia-smi.".into()));
+    }
+    if snapshot.gpus.iter().any(|gpu| gpu.held) {
+        footnotes
+            .push(("•", "held: an idle GPU is not polled for a while, so that it can fall asleep.".into()));
+    }
+    for adapter in snapshot.gpus.iter().filter(|gpu| gpu.device.kind == Kind::Display) {
+        footnotes
+            .push(("•", format!("Display adapter at {}: {}.", adapter.device.address, adapter.device.name)));
+    }
+}

@@ -1,0 +1,221 @@
+//! The table of processes, or of their owners.
+
+use super::charts::{self, COMPUTE, EVICTED, GRAPHICS, percent};
+use super::frame::Section;
+use super::{Footnote, Options};
+use crate::model::Snapshot;
+use crate::model::owners::{self, Group};
+use crate::model::process::{Identity, Part, Process, RocmLink};
+use crate::text::counted;
+use crate::units::{Bytes, short_age, sum_known};
+use crate::view::line::{Line, Style};
+use crate::view::table::{Column, lay_out};
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, PartialEq)]
+enum RowKind {
+    Process,
+    Owner,
+    Total,
+}
+
+struct Row<'a> {
+    kind: RowKind,
+    group: Group<'a>,
+}
+
+impl Row<'_> {
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.group.members.iter().map(|(_, part)| *part)
+    }
+
+    /// A cell that only a single process has.
+    fn of_process(&self, cell: impl Fn(&Process, &Identity) -> Line) -> Line {
+        let process = self.group.members.first().filter(|_| self.kind == RowKind::Process);
+        process.map_or(Line::default(), |(process, _)| cell(process, &process.identity))
+    }
+
+    fn unless_total(&self, cell: Line) -> Line {
+        if self.kind == RowKind::Total { Line::default() } else { cell }
+    }
+}
+
+fn is_negligible(part: &Part) -> bool {
+    part.memory().is_some()
+        && part.size() < Bytes::mib(1)
+        && part.in_system_memory() < Some(Bytes::mib(64))
+        && part.gpu_percent() < Some(1.0)
+}
+
+pub fn section(snapshot: &Snapshot, options: Options, room: usize, footnotes: &mut Vec<Footnote>) -> Section {
+    let mut section = Section::titled("Processes");
+    let group = |kind, gpu, members| Row { kind, group: Group { owner: None, gpu, members } };
+    let mut rows: Vec<Row<'_>> = match options.by {
+        Some(kind) => owners::groups(snapshot, kind)
+            .into_iter()
+            .map(|group| Row { kind: RowKind::Owner, group })
+            .collect(),
+        None => {
+            let used: BTreeSet<_> =
+                snapshot.parts().filter(|(_, part)| !is_negligible(part)).map(|(_, part)| part.gpu).collect();
+            let listed = snapshot
+                .parts()
+                .filter(|(_, part)| options.all || !is_negligible(part) || !used.contains(&part.gpu));
+            listed.map(|(process, part)| group(RowKind::Process, part.gpu, vec![(process, part)])).collect()
+        }
+    };
+    if rows.is_empty() {
+        section.items.push(vec![Line::dim("No visible process uses a GPU.")]);
+        return section;
+    }
+    let hidden = snapshot.parts().count() - rows.iter().map(|row| row.group.members.len()).sum::<usize>();
+    rows.push(group(RowKind::Total, None, snapshot.parts().collect()));
+    let title = options.by.map_or("PROCESS".into(), |kind| kind.name().to_uppercase());
+    let mut lines = lay_out(&columns(snapshot, &title), &rows, room).into_iter();
+    section.heading = lines.next();
+    section.summary.extend((hidden > 0).then(|| Line::dim(format!("{hidden} more under 1 MiB (--all)"))));
+    section.summary.extend(lines.next_back());
+    section.items = lines.map(|line| vec![line]).collect();
+    explain_marks(snapshot, footnotes);
+    section
+}
+
+fn columns<'a>(snapshot: &'a Snapshot, title: &'a str) -> Vec<Column<'a, Row<'a>>> {
+    let any = |test: fn(&Part) -> bool| snapshot.parts().any(|(_, part)| test(part));
+    let has_models = snapshot.processes.iter().any(|process| !process.models.is_empty());
+    let size = |size: Option<Bytes>| Line::known(size.map(|size| size.to_string()));
+    let pid = |row: &Row<'_>| row.of_process(|_, identity| Line::plain(identity.pid.to_string()));
+    let gpu = |row: &Row<'_>| row.unless_total(Line::known(row.group.gpu.map(|index| index.to_string())));
+    let count = |row: &Row<'_>| {
+        if row.kind == RowKind::Owner {
+            Line::plain(row.group.members.len().to_string())
+        } else {
+            Line::default()
+        }
+    };
+    let owner = |row: &Row<'_>| {
+        row.of_process(|_, identity| Line::plain(owners::summary(&identity.facts).unwrap_or_default()))
+    };
+    let about = |process: &Process, identity: &Identity| match process.models.is_empty() {
+        true => Line::dim(identity.description()),
+        false => Line::of(process.models.join(", "), Style::Green),
+    };
+    let evicted = move |row: &Row<'_>| {
+        let evicted = row.group.sum(Part::evicted);
+        size(evicted).styled(if evicted >= Some(Bytes::mib(64)) { Style::Yellow } else { Style::Dim })
+    };
+    let system = move |row: &Row<'_>| size(row.group.sum(Part::in_system_memory));
+    let rss = move |row: &Row<'_>| {
+        row.unless_total(size(sum_known(row.group.identities().map(|identity| identity.facts.rss))))
+    };
+    let age = |row: &Row<'_>| row.of_process(|_, identity| Line::known(identity.age_seconds.map(short_age)));
+    let (unified, has_loads) =
+        (any(|part| part.unified), snapshot.has_rates || any(|part| part.engine_percent.is_some()));
+    let has_vram = snapshot.accelerators().any(|gpu| !gpu.integrated || gpu.vram.is_known())
+        || any(|part| part.from_nvidia_smi);
+    let system_title =
+        if snapshot.gpus.iter().any(|gpu| gpu.device.is_driven_by("amdgpu")) { "GTT" } else { "RAM" };
+    let columns = [
+        Some(Column::figure("PID", 0, 0, pid)),
+        (snapshot.accelerators().count() > 1).then(|| Column::figure("GPU", 0, 0, gpu)),
+        Some(Column::text(title, 0, if unified { 12 } else { 14 }, name)),
+        Some(Column::figure("PROCS", 4, 0, count)),
+        Some(Column::text("USER", 7, 8, |row: &Row<'_>| {
+            row.of_process(|_, identity| Line::known(identity.user()))
+        })),
+        Some(Column::text("OWNER", 3, 14, owner)),
+        Some(Column::text("WHAT", if has_models { 2 } else { 9 }, 14, move |row: &Row<'_>| {
+            row.of_process(about)
+        })),
+        has_vram.then(|| Column::figure("VRAM", u8::from(unified), 8, vram)),
+        any(|part| part.unified || part.in_system_memory().is_some())
+            .then(|| Column::figure(system_title, if unified { 0 } else { 11 }, 8, system)),
+        any(|part| part.evicted() > Some(Bytes::ZERO)).then(|| Column::figure("EVICTED", 4, 8, evicted)),
+        Some(Column::chart("", 5, [8, 30], |row: &Row<'_>, width| bar(snapshot, row, width))),
+        has_loads.then(|| {
+            Column::figure("GPU%", 1, 0, |row: &Row<'_>| row.unless_total(percent(row.group.gpu_percent())))
+        }),
+        snapshot.has_rates.then(|| {
+            Column::figure("CPU%", 4, 0, |row: &Row<'_>| row.unless_total(percent(row.group.cpu_percent())))
+        }),
+        Some(Column::figure("RSS", 10, 8, rss)),
+        Some(Column::figure("AGE", 8, 5, age)),
+    ];
+    columns.into_iter().flatten().collect()
+}
+
+fn name(row: &Row<'_>) -> Line {
+    match row.kind {
+        RowKind::Total => Line::of("total", Style::Bold),
+        RowKind::Owner => row.group.owner.as_ref().map_or(Line::dim("(none)"), Line::plain),
+        RowKind::Process => {
+            let guess = Line::of(if row.parts().any(Part::is_guessed) { "*" } else { "" }, Style::Yellow);
+            row.of_process(|_, identity| guess.clone().and(identity.title(), Style::Plain))
+        }
+    }
+}
+
+fn vram(row: &Row<'_>) -> Line {
+    let allocated: Bytes = row.parts().map(Part::rocm_allocated).sum();
+    let line = match row.group.sum(Part::vram) {
+        Some(size) if row.parts().any(|part| part.is_estimated() && part.vram().is_some()) => {
+            Line::plain(format!("≈{size}"))
+        }
+        Some(size) => Line::plain(size.to_string()),
+        None if allocated > Bytes::ZERO => Line::dim(format!("({allocated})")),
+        None => Line::known(None),
+    };
+    if row.kind == RowKind::Total { line.styled(Style::Bold) } else { line }
+}
+
+/// Scaled to the row's own GPU.
+fn bar(snapshot: &Snapshot, row: &Row<'_>, width: usize) -> Line {
+    let Some(total) = snapshot.gpu(row.group.gpu).and_then(|gpu| gpu.memory.total) else {
+        return Line::default();
+    };
+    let compute = |part: &Part| {
+        if part.unified && part.is_compute { part.memory() } else { Some(part.compute_in_vram) }
+    };
+    let [held, compute, evicted] =
+        [Part::memory, compute, |part: &Part| part.evicted().filter(|_| !part.unified)]
+            .map(|figure| row.group.sum(figure).unwrap_or_default());
+    let stacked = [(compute, COMPUTE), (held - compute, GRAPHICS), (evicted, EVICTED)];
+    charts::stack(&stacked.map(|(size, ink)| (size.share_of(total), ink)), width)
+}
+
+fn explain_marks(snapshot: &Snapshot, footnotes: &mut Vec<Footnote>) {
+    type Mark = (fn(&Part) -> bool, &'static str, &'static str);
+    let marks: [Mark; 5] = [
+        (
+            |part| part.is_estimated() && part.vram().is_some(),
+            "≈",
+            "An estimate, requested minus evicted: the kernel's own count is implausible.",
+        ),
+        (|part| part.capped, "•", "A figure above what its whole card uses was lowered to that."),
+        (Part::is_guessed, "*", "Shares a GPU client with other processes, and is the oldest of them."),
+        (
+            |part| part.vram().is_none() && part.rocm.is_some(),
+            "(",
+            "Allocated through ROCm, in a place that cannot be seen.",
+        ),
+        (
+            |part| part.rocm.as_ref().is_some_and(|rocm| rocm.link == RocmLink::Guess),
+            "•",
+            "Which of a process's clients does its ROCm work is a guess; its total is not.",
+        ),
+    ];
+    let used = marks.into_iter().filter(|(applies, ..)| snapshot.parts().any(|(_, part)| applies(part)));
+    footnotes.extend(used.map(|(_, mark, text)| (mark, text.into())));
+    let uncounted = snapshot
+        .processes
+        .iter()
+        .filter(|process| process.is_compute() && process.gpu_percent().is_none())
+        .count();
+    if snapshot.has_rates && uncounted > 0 {
+        let text = format!(
+            "GPU% is unknown for {}: ROCm and NVIDIA count no time per process.",
+            counted(uncounted, "job")
+        );
+        footnotes.push(("-", text));
+    }
+}

@@ -1,0 +1,116 @@
+//! The JSON document. Its keys are a promise: add, never rename or remove (docs/json.md).
+
+mod device;
+mod process;
+
+use crate::collect::sample::DeviceIndex;
+use crate::model::Snapshot;
+use crate::model::finding::{Finding, Topic};
+use crate::model::history::WINDOWS;
+use crate::model::owners::{self, Group, OwnerKind};
+use crate::model::process::Part;
+use crate::units::sum_known;
+use crate::wire::json_writer::{ToJson, With, Writer, document};
+
+const SCHEMA: u32 = 1;
+
+/// An array with one entry for each item.
+pub fn each<T>(items: impl Iterator<Item = T> + Clone, write: impl Fn(&mut Writer, T)) -> impl ToJson {
+    With(move |out: &mut Writer| {
+        out.array_with(|out| {
+            for item in items.clone() {
+                out.begin_item();
+                write(out, item);
+            }
+        })
+    })
+}
+
+/// The keys that every document starts with.
+pub fn preamble(out: &mut Writer) {
+    out.fields(&[("program", &"gpuwho"), ("version", &env!("CARGO_PKG_VERSION")), ("schema", &SCHEMA)]);
+}
+
+pub fn render(snapshot: &Snapshot, by: Option<OwnerKind>, indented: bool) -> String {
+    let doubts = snapshot.findings.iter().filter(|finding| finding.code.topic() == Topic::Figures);
+    let fill = |out: &mut Writer| {
+        preamble(out);
+        out.fields(&[
+            ("timestamp", &snapshot.time),
+            ("hostname", &snapshot.host.hostname),
+            ("kernel", &snapshot.host.kernel),
+            ("root", &snapshot.host.superuser),
+            ("devices", &each(snapshot.gpus.iter(), device::write)),
+            ("processes", &each(snapshot.processes.iter(), |out, item| process::write(out, snapshot, item))),
+            ("findings", &snapshot.findings),
+            ("warnings", &each(doubts.clone(), |out, finding| finding.message.write(out))),
+            ("averages", &With(|out: &mut Writer| averages(out, snapshot))),
+            ("averaged_seconds", &snapshot.averaged_seconds),
+            ("servers", &Vec::<u8>::new()),
+            ("ollama_models", &Vec::<u8>::new()),
+            ("ollama_running", &false),
+        ]);
+        if let Some(kind) = by {
+            let groups = owners::groups(snapshot, kind);
+            out.field("groups", &each(groups.iter(), |out, item| group(out, snapshot, kind, item)));
+        }
+    };
+    document(&With(|out: &mut Writer| out.object_with(fill)), indented) + "\n"
+}
+
+fn address(snapshot: &Snapshot, index: Option<DeviceIndex>) -> Option<&str> {
+    snapshot.gpu(index).map(|gpu| gpu.device.address.as_str())
+}
+
+impl ToJson for Finding {
+    fn write(&self, out: &mut Writer) {
+        out.object_with(|out| finding_fields(out, self));
+    }
+}
+
+pub fn finding_fields(out: &mut Writer, finding: &Finding) {
+    out.fields(&[
+        ("severity", &finding.severity.name()),
+        ("code", &finding.code.name()),
+        ("gpu", &finding.gpu),
+        ("pid", &finding.pid),
+        ("message", &finding.message),
+        ("evidence", &finding.evidence),
+        ("next_step", &finding.next_step),
+    ]);
+}
+
+/// An object with one member for each pair.
+fn members<K: AsRef<str>, V: ToJson>(pairs: impl Iterator<Item = (K, V)> + Clone) -> impl ToJson {
+    With(move |out: &mut Writer| {
+        out.object_with(|out| pairs.clone().for_each(|(key, value)| out.field(key.as_ref(), &value)))
+    })
+}
+
+fn averages(out: &mut Writer, snapshot: &Snapshot) {
+    let by_window = |means: [Option<f64>; 3]| {
+        members(WINDOWS.iter().zip(means).filter_map(|(window, mean)| Some((window.1, mean?))))
+    };
+    let devices = snapshot.gpus.iter().filter(|gpu| !gpu.trends.recent.is_empty()).map(|gpu| {
+        (
+            &gpu.device.address,
+            members(gpu.trends.averages.iter().map(move |(metric, &means)| (metric, by_window(means)))),
+        )
+    });
+    members(devices).write(out);
+}
+
+fn group(out: &mut Writer, snapshot: &Snapshot, kind: OwnerKind, group: &Group<'_>) {
+    out.object(&[
+        ("by", &kind.name()),
+        ("name", &group.owner),
+        ("gpu", &address(snapshot, group.gpu)),
+        ("pids", &Vec::from_iter(group.identities().map(|identity| identity.pid))),
+        ("in_vram", &group.sum(Part::vram)),
+        ("in_system_memory", &group.sum(Part::in_system_memory)),
+        ("evicted", &group.sum(Part::evicted)),
+        ("rss", &sum_known(group.identities().map(|identity| identity.facts.rss))),
+        ("gpu_percent", &group.gpu_percent()),
+        ("cpu_percent", &group.cpu_percent()),
+    ]);
+}
