@@ -8,6 +8,7 @@ mod commands;
 mod fuzz;
 mod kernel;
 mod model;
+mod order;
 mod os;
 mod text;
 mod time;

@@ -4,6 +4,7 @@ use super::drivers::{self, Driver};
 use super::kfd::{self, Partition};
 use super::sample::is_asleep;
 use crate::kernel::{number, pci, pci_ids, split};
+use crate::order::Arrange;
 use crate::os::reader::{DeviceNumber, Reader};
 use crate::text::{base_name, clean};
 use std::collections::BTreeMap;
@@ -138,7 +139,7 @@ pub fn discover(reader: &mut Reader, listing: &Listing) -> Vec<Device> {
         all.partition(|device| device.address.starts_with("amdgpu_xcp"));
     devices.iter_mut().for_each(|device| identify(reader, device));
     kfd::attach_topology(reader, &mut devices, partitions);
-    devices.sort_by_key(|device| (device.kind, !pci::is_address(&device.address), device.address.len()));
+    devices.arrange(|device| (device.kind, !pci::is_address(&device.address), device.address.len()));
     devices
 }
 

@@ -3,6 +3,7 @@
 use super::device::Device;
 use super::sample::{DeviceIndex, DeviceSample, RocmUse};
 use crate::kernel::{kfd, number};
+use crate::order::Gather;
 use crate::os::reader::{Reader, Scope};
 use crate::units::Bytes;
 use std::collections::BTreeMap;
@@ -51,7 +52,7 @@ pub fn read_processes(reader: &mut Reader, devices: &[DeviceSample], may_touch: 
     let ids = cards().flat_map(|(index, card)| {
         card.device.partitions.iter().filter_map(move |p| Some((p.gpu_id?, index)))
     });
-    let by_id: BTreeMap<u64, DeviceIndex> = ids.collect();
+    let by_id: BTreeMap<u64, DeviceIndex> = ids.gather();
     let only_card = cards().map(|(index, _)| index).next().filter(|_| cards().count() == 1);
     let mut uses: BTreeMap<_, RocmUse> = BTreeMap::new();
     for name in reader.list(PROCESSES, "") {
@@ -62,6 +63,9 @@ pub fn read_processes(reader: &mut Reader, devices: &[DeviceSample], may_touch: 
             let used =
                 uses.entry((pid, device)).or_insert(RocmUse { pid, device, pasid, ..RocmUse::default() });
             used.allocated += allocated;
+            if !used.partitions.contains(&id) {
+                used.partitions.push(id);
+            }
             let statistics = format!("{context}/stats_{id}");
             used.evicted_ms = used.evicted_ms.max(reader.value(&statistics, "evicted_ms", number));
             if let Some(index) = device.filter(|&index| may_touch[index]) {

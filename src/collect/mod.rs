@@ -17,6 +17,7 @@ mod scan;
 mod smi;
 mod survey;
 
+use crate::order::{Arrange, Gather};
 use crate::os::lanes::{Lanes, Task};
 use crate::os::{clock, lock};
 use crate::units::Pid;
@@ -119,7 +120,7 @@ impl Collector {
             self.find_holders(lanes, visits, &mut pending);
             let Sample { holders, rocm, host, .. } = &pending.sample;
             let rocm_pids = rocm.iter().map(|used| used.pid).filter(|_| !host.in_pid_namespace);
-            let details = self.start_details(lanes, holders.keys().copied().chain(rocm_pids).collect());
+            let details = self.start_details(lanes, holders.keys().copied().chain(rocm_pids).gather());
             lanes.wait(deadlines.details, &|| details.as_ref().is_none_or(Task::is_done));
             pending.details = details;
         }
@@ -216,7 +217,7 @@ impl Collector {
             .map(|(_, app)| app.pid)
             .filter(|pid| !sample.processes.contains_key(pid));
         let wanted = self.options.with_processes && !sample.host.in_pid_namespace;
-        if let Some(task) = self.start_details(lanes, named.filter(|_| wanted).collect()) {
+        if let Some(task) = self.start_details(lanes, named.filter(|_| wanted).gather()) {
             lanes.wait(deadlines.end, &|| task.is_done());
             sample.processes.extend(task.finish(&mut sample.problems).unwrap_or_default().0);
         }
@@ -236,7 +237,7 @@ fn note_troubles(lanes: &Lanes, sample: &mut Sample) {
         });
     }
     sample.problems.iter_mut().for_each(|problem| problem.path = lanes.root().display(&problem.path));
-    sample.problems.sort();
+    sample.problems.arrange_by(Ord::cmp);
     sample.problems.dedup();
     sample.unfinished.dedup();
 }

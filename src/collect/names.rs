@@ -2,6 +2,7 @@
 
 use super::sample::Process;
 use crate::kernel::{cgroup::Container, host};
+use crate::order::Gather;
 use crate::os::reader::Reader;
 use crate::text::clean_name;
 use crate::units::{Pid, Uid};
@@ -28,7 +29,7 @@ impl Names {
     pub fn apply(&self, reader: &mut Reader, processes: &mut BTreeMap<Pid, Process>) -> Names {
         let mut names = Names::default();
         let uids = processes.values().filter_map(|process| process.uid);
-        names.users = uids.map(|uid| (uid, self.users.get(&uid).cloned().flatten())).collect();
+        names.users = uids.map(|uid| (uid, self.users.get(&uid).cloned().flatten())).gather();
         if names.users.keys().any(|uid| !self.users.contains_key(uid)) {
             let _ = reader.lines("etc", "passwd", &mut |line| {
                 if let Some((uid, name)) = host::passwd_entry(line) {

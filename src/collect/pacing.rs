@@ -5,6 +5,7 @@
 
 use super::drivers::Depth;
 use super::sample::{DeviceSample, Open};
+use crate::order::Gather;
 use crate::units::{Bytes, Pid};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -84,6 +85,6 @@ impl Pacing {
             });
             (sample.device.address.clone(), Earlier { sample: sample.clone(), activity, resting_until })
         };
-        self.0 = devices.iter().zip(activities).map(now).collect();
+        self.0 = devices.iter().zip(activities).map(now).gather();
     }
 }

@@ -3,6 +3,7 @@
 use super::names::Names;
 use super::sample::Process;
 use crate::kernel::{cgroup, cmdline, process};
+use crate::order::Gather;
 use crate::os::reader::{ProcessFolder, ReadError, Reader, Scope};
 use crate::text::{base_name, clean_name};
 use crate::units::{Bytes, Pid};
@@ -12,7 +13,7 @@ use std::time::Instant;
 /// A process that has left since it was listed is not in the result.
 pub fn read_all(reader: &mut Reader, pids: &[Pid], known: &Names) -> (BTreeMap<Pid, Process>, Names) {
     let mut processes: BTreeMap<_, _> =
-        pids.iter().filter_map(|&pid| Some((pid, read(reader, pid)?))).collect();
+        pids.iter().filter_map(|&pid| Some((pid, read(reader, pid)?))).gather();
     let names = known.apply(reader, &mut processes);
     (processes, names)
 }

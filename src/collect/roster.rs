@@ -7,6 +7,7 @@ use super::host::shows_kernel_threads;
 use super::sample::Open;
 use super::scan::{Found, Visit};
 use crate::kernel::{number, words};
+use crate::order::Arrange;
 use crate::os::clock::process_cpu_ns;
 use crate::os::reader::{ProcessFolder, Reader};
 use crate::units::Pid;
@@ -135,7 +136,7 @@ fn list_processes(reader: &mut Reader, expected: usize) -> Vec<Entry> {
         entries.extend(number(name.to_bytes()).map(|pid| Entry { pid, inode, ..Entry::default() }));
         Ok(())
     });
-    entries.sort_unstable_by_key(|entry| entry.pid);
+    entries.arrange(|entry| entry.pid);
     entries
 }
 

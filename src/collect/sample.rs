@@ -94,6 +94,8 @@ pub struct RocmUse {
     pub device: Option<DeviceIndex>,
     pub pasid: Option<u32>,
     pub allocated: Bytes,
+    /// The `gpu_id` of each partition that it uses.
+    pub partitions: Vec<u64>,
     pub evicted_ms: Option<u64>,
     pub cu_occupancy: Option<u64>,
 }

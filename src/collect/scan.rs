@@ -3,6 +3,7 @@
 use super::nodes::{Nodes, Target};
 use super::sample::{DeviceSample, Open, Statistics, is_asleep};
 use crate::kernel::fdinfo;
+use crate::order::Arrange;
 use crate::os::lanes::{Lanes, Task};
 use crate::os::reader::{ProcessFolder, ReadError, Reader, Scope};
 use crate::os::{self, lock};
@@ -88,7 +89,7 @@ impl Scan {
                 let open = |target| Open { number: descriptor.number, target, statistics: None };
                 opens.extend(self.nodes.target_of(&descriptor, live).map(open));
             });
-            opens.sort_unstable_by_key(|open| open.number);
+            opens.arrange(|open| open.number);
             if listed == Err(ReadError::Denied) {
                 lock(found).denied.push(pid);
             }

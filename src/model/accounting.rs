@@ -7,6 +7,7 @@ use crate::collect::device::Kind;
 use crate::collect::nodes::Target;
 use crate::collect::sample::{DeviceIndex, RocmUse, Sample};
 use crate::kernel::nvidia_smi::App;
+use crate::order::{Arrange, Gather};
 use crate::units::{Bytes, Pid, sum_known};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,7 +42,7 @@ pub fn processes(sample: &Sample, gpus: &mut [Gpu]) -> Vec<Process> {
     for gpu in gpus {
         sum_device(gpu, &processes, limits.get(Some(gpu.index)));
     }
-    processes.sort_by_cached_key(|process| (!process.is_compute(), Reverse(process.sum(Part::size))));
+    processes.arrange(|process| (!process.is_compute(), Reverse(process.sum(Part::size))));
     processes
 }
 
@@ -51,7 +52,7 @@ fn add_rocm(sample: &Sample, parts: &mut Parts, gpus: &mut [Gpu]) {
     let pasids = parts.iter().flat_map(|(&(pid, gpu), part)| {
         part.clients.iter().filter_map(move |client| Some(((gpu, client.statistics.info.pasid?), pid)))
     });
-    let by_pasid: BTreeMap<_, _> = pasids.filter(|_| sample.host.in_pid_namespace).collect();
+    let by_pasid: BTreeMap<_, _> = pasids.filter(|_| sample.host.in_pid_namespace).gather();
     for used in &sample.rocm {
         // KFD names the host's PIDs. In a container only a PASID can tell which process that is.
         let pid = match sample.host.in_pid_namespace {
@@ -72,25 +73,26 @@ fn add_rocm(sample: &Sample, parts: &mut Parts, gpus: &mut [Gpu]) {
 /// KFD publishes the PASID up to Linux 6.14. A guess can shift memory between compute and graphics,
 /// but never changes the total.
 fn link(used: &RocmUse, clients: &[Client]) -> Rocm {
-    let (client, link) = match (used.pasid, clients) {
-        (Some(pasid), _) => {
-            (clients.iter().position(|c| c.statistics.info.pasid == Some(pasid)), RocmLink::Pasid)
-        }
-        (None, [_]) => (Some(0), RocmLink::OnlyClient),
-        (None, _) => {
-            ((0..clients.len()).rev().max_by_key(|&at| clients[at].requested_or_resident()), RocmLink::Guess)
-        }
+    let matches =
+        |&at: &usize| used.pasid.is_none_or(|pasid| clients[at].statistics.info.pasid == Some(pasid));
+    let mut linked: Vec<usize> = (0..clients.len()).filter(matches).collect();
+    let link = match used.pasid {
+        _ if linked.is_empty() => RocmLink::None,
+        Some(_) => RocmLink::Pasid,
+        None if linked.len() <= used.partitions.len() => RocmLink::OnlyClient,
+        None => RocmLink::Guess,
     };
-    let mapped = client.map_or(Bytes::ZERO, |at| clients[at].requested_or_resident());
-    let link = client.map_or(RocmLink::None, |_| link);
-    Rocm { used: used.clone(), client, link, beyond_client: used.allocated - mapped }
+    linked.arrange(|&at| Reverse(clients[at].requested_or_resident()));
+    linked.truncate(used.partitions.len());
+    let mapped = linked.iter().map(|&at| clients[at].requested_or_resident()).sum();
+    Rocm { used: used.clone(), clients: linked, link, beyond_client: used.allocated - mapped }
 }
 
 fn sum_clients(part: &mut Part, bounds: Bounds) {
-    let linked = part.rocm.as_ref().and_then(|rocm| rocm.client);
+    let linked = part.rocm.as_ref().map_or(&[][..], |rocm| &rocm.clients);
     let (mut graphics, mut compute) = (Bytes::ZERO, Bytes::ZERO);
     for (at, client) in part.clients.iter().enumerate() {
-        let (sum, estimated) = match linked == Some(at) {
+        let (sum, estimated) = match linked.contains(&at) {
             true => (&mut compute, &mut part.compute_estimated),
             false => (&mut graphics, &mut part.graphics_estimated),
         };
@@ -111,7 +113,7 @@ fn sum_clients(part: &mut Part, bounds: Bounds) {
     (part.in_vram, part.compute_in_vram) = (graphics + compute, compute);
     if let Some(rocm) = &part.rocm {
         part.requested += rocm.beyond_client;
-        part.in_vram_known &= rocm.client.is_some();
+        part.in_vram_known &= !rocm.clients.is_empty();
     }
 }
 
@@ -143,10 +145,10 @@ fn is_local(sample: &Sample, gpu: DeviceIndex, app: &App) -> bool {
 /// Descriptors whose driver keeps no statistics still show who holds the GPU.
 fn add_silent_holders(sample: &Sample, parts: &mut Parts) {
     let listed_by_smi: BTreeSet<Pid> =
-        parts.iter().filter(|(_, part)| part.from_nvidia_smi).map(|(key, _)| key.0).collect();
+        parts.iter().filter(|(_, part)| part.from_nvidia_smi).map(|(key, _)| key.0).gather();
     let is_system = |pid| sample.processes.get(pid).is_some_and(|process| process.is_system);
     for system_turn in [false, true] {
-        let taken: BTreeSet<_> = parts.keys().map(|&(_, gpu)| gpu).collect();
+        let taken: BTreeSet<_> = parts.keys().map(|&(_, gpu)| gpu).gather();
         for (pid, opens) in sample.holders.iter().filter(|(pid, _)| is_system(*pid) == system_turn) {
             for open in opens.iter().filter(|open| open.statistics.is_none()) {
                 // CUDA opens every card, and nvidia-smi has said which of them are really used.

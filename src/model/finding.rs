@@ -1,6 +1,7 @@
 //! A finding is data: made once, and shown by every view.
 
 use super::gpu::Gpu;
+use crate::order::Arrange;
 use crate::units::Pid;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,5 +132,5 @@ impl Finding {
 
 /// Worst first, and otherwise in the order in which they were made.
 pub fn sort(findings: &mut [Finding]) {
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    findings.arrange(|finding| std::cmp::Reverse(finding.severity));
 }

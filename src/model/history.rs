@@ -2,6 +2,7 @@
 
 use super::Snapshot;
 use super::gpu::Gpu;
+use crate::order::Gather;
 use std::collections::{BTreeMap, VecDeque};
 
 /// Seconds, and the name that the JSON uses.
@@ -59,7 +60,7 @@ impl History {
             let means = |rings: &[[Bucket; BUCKETS]; 3]| {
                 [0, 1, 2].map(|window| mean(&rings[window], numbers[window]))
             };
-            let averages = history.metrics.iter().map(|(name, rings)| (name.clone(), means(rings))).collect();
+            let averages = history.metrics.iter().map(|(name, rings)| (name.clone(), means(rings))).gather();
             gpu.trends = Trends { averages, recent: history.recent.clone() };
             self.0.insert(gpu.device.address.clone(), history);
         }

@@ -3,9 +3,10 @@
 use super::Snapshot;
 use super::process::{Identity, Part, Process};
 use crate::collect::sample::{self, DeviceIndex};
+use crate::order::{Arrange, Gather};
 use crate::units::{Bytes, sum_known};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OwnerKind {
@@ -60,10 +61,9 @@ pub fn summary(process: &sample::Process) -> Option<String> {
     kinds.iter().find_map(|(prefix, kind)| Some(format!("{prefix} {}", kind.of(process)?))).or_else(service)
 }
 
-/// One owner's processes on one GPU.
+/// One owner's processes.
 pub struct Group<'a> {
     pub owner: Option<String>,
-    pub gpu: Option<DeviceIndex>,
     pub members: Vec<(&'a Process, &'a Part)>,
 }
 
@@ -73,21 +73,26 @@ impl Group<'_> {
     }
 
     pub fn identities(&self) -> impl Iterator<Item = &Identity> {
-        self.members.iter().map(|(process, _)| &process.identity)
+        let by_process = self.members.chunk_by(|a, b| a.0.identity.pid == b.0.identity.pid);
+        by_process.map(|parts| &parts[0].0.identity)
+    }
+
+    pub fn gpus(&self) -> BTreeSet<DeviceIndex> {
+        self.members.iter().filter_map(|(_, part)| part.gpu).gather()
     }
 
     pub fn cpu_percent(&self) -> Option<f64> {
         self.identities().filter_map(|identity| identity.cpu_percent).reduce(|a, b| a + b)
     }
 
-    /// The busiest engine; unknown if that of any member is.
+    /// The busiest engine of the busiest GPU; unknown if that of any member is.
     pub fn gpu_percent(&self) -> Option<f64> {
-        let mut engines: BTreeMap<&str, f64> = BTreeMap::new();
+        let mut engines: BTreeMap<_, f64> = BTreeMap::new();
         for (_, part) in &self.members {
             part.engine_percent
                 .as_ref()?
                 .iter()
-                .for_each(|(name, percent)| *engines.entry(name).or_default() += percent);
+                .for_each(|(name, percent)| *engines.entry((part.gpu, name)).or_default() += percent);
         }
         Some(engines.into_values().fold(0.0, f64::max).min(100.0))
     }
@@ -101,10 +106,9 @@ pub fn groups(snapshot: &Snapshot, kind: OwnerKind) -> Vec<Group<'_>> {
         // Every replica of a deployment has a container of the same name.
         let pod = OwnerKind::Pod.of(facts).filter(|_| kind == OwnerKind::Container);
         let owner = kind.of(facts).map(|name| pod.map_or(name.clone(), |pod| format!("{name} in {pod}")));
-        members.entry((owner, part.gpu)).or_default().push((process, part));
+        members.entry(owner).or_default().push((process, part));
     }
-    let mut groups: Vec<_> =
-        members.into_iter().map(|((owner, gpu), members)| Group { owner, gpu, members }).collect();
-    groups.sort_by_cached_key(|group| Reverse(group.sum(|part| Some(part.size()))));
+    let mut groups: Vec<_> = members.into_iter().map(|(owner, members)| Group { owner, members }).collect();
+    groups.arrange(|group| Reverse(group.sum(|part| Some(part.size()))));
     groups
 }

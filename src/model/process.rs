@@ -4,6 +4,7 @@ use super::clients::{Attribution, Client, VramSource};
 use super::descriptions;
 use crate::collect::nodes::Target;
 use crate::collect::sample::{self, DeviceIndex, RocmUse, Sample};
+use crate::order::Gather;
 use crate::time::Timestamp;
 use crate::units::{Bytes, Pid, sum_known};
 use std::collections::{BTreeMap, BTreeSet};
@@ -93,8 +94,8 @@ pub enum RocmLink {
 
 pub struct Rocm {
     pub used: RocmUse,
-    /// A position in [`Part::clients`].
-    pub client: Option<usize>,
+    /// Positions in [`Part::clients`]: one for each partition that the process uses.
+    pub clients: Vec<usize>,
     pub link: RocmLink,
     /// At least this much is allocated and not mapped, so nobody reports where it is.
     pub beyond_client: Bytes,
@@ -155,12 +156,12 @@ impl Part {
             && (!self.clients.is_empty() || self.rocm.is_some())
     }
 
-    pub fn rocm_client(&self) -> Option<&Client> {
-        self.clients.get(self.rocm.as_ref()?.client?)
+    pub fn rocm_clients(&self) -> impl Iterator<Item = &Client> {
+        self.rocm.iter().flat_map(|rocm| &rocm.clients).map(|&at| &self.clients[at])
     }
 
     pub fn compute_evicted(&self) -> Bytes {
-        self.rocm_client().and_then(|client| client.evicted).unwrap_or_default()
+        self.rocm_clients().filter_map(|client| client.evicted).sum()
     }
 
     pub fn rocm_allocated(&self) -> Bytes {
@@ -190,8 +191,8 @@ pub(super) fn holders(sample: &Sample, processes: &[Process]) -> Vec<Holder> {
     let mut targets: BTreeMap<Pid, BTreeSet<Target>> = sample
         .holders
         .iter()
-        .map(|(&pid, opens)| (pid, opens.iter().map(|open| open.target).collect()))
-        .collect();
+        .map(|(&pid, opens)| (pid, opens.iter().map(|open| open.target).gather()))
+        .gather();
     // KFD and nvidia-smi also name processes whose descriptors we may not see.
     for process in processes {
         let targets = targets.entry(process.identity.pid).or_default();

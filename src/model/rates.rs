@@ -8,6 +8,7 @@ use crate::collect::nodes::Target;
 use crate::collect::reading::Sensors;
 use crate::kernel::fdinfo::Engine;
 use crate::kernel::gpu_metrics::COUNTED_REASONS;
+use crate::order::Gather;
 use crate::units::{Bytes, Pid};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -50,7 +51,7 @@ impl Meter {
             next.measure_cpu(self, identity, snapshot.host.ticks_per_second);
         }
         let kfd_holders = snapshot.holders.iter().filter(|holder| holder.targets.contains(&Target::Kfd));
-        let kfd_holders: BTreeSet<Pid> = kfd_holders.map(|holder| holder.identity.pid).collect();
+        let kfd_holders: BTreeSet<Pid> = kfd_holders.map(|holder| holder.identity.pid).gather();
         for gpu in &mut snapshot.gpus {
             let mut marks = self.devices.remove(&gpu.device.address).unwrap_or_default();
             let earlier = std::mem::take(&mut marks.clients);
@@ -179,6 +180,6 @@ fn derive_sensors(gpu: &mut Gpu, earlier: &Sensors) {
     now.busy_percent = now.busy_percent.or(busy.map(|share| (share.min(1.0) * 100.0).round() as u8));
     if let Some((counters, before)) = now.throttle_counters.zip(earlier.throttle_counters) {
         let grown = (0..counters.len()).filter(|&at| counters[at] > before[at]).map(|at| COUNTED_REASONS[at]);
-        now.throttle = Some(grown.collect::<BTreeSet<_>>().into_iter().collect());
+        now.throttle = Some(grown.gather::<BTreeSet<_>>().into_iter().collect());
     }
 }

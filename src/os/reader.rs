@@ -5,6 +5,7 @@
 use super::root::Root;
 pub use super::stall::Scope;
 use super::stall::{Progress, StuckReads};
+use crate::order::Arrange;
 use crate::units::Pid;
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir};
@@ -332,7 +333,7 @@ impl Reader {
             names.push(name.to_string_lossy().into_owned());
             Ok(())
         });
-        names.sort_unstable_by(|a: &String, b| (a.len(), a).cmp(&(b.len(), b)));
+        names.arrange_by(|a: &String, b| (a.len(), a).cmp(&(b.len(), b)));
         names
     }
 

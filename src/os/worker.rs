@@ -5,6 +5,7 @@
 
 use super::signals::{self, Caught, Signal, Signals};
 use super::terminal::{WindowSize, write_all};
+use crate::order::Arrange;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use rustix::io::{self, Errno};
@@ -208,7 +209,7 @@ fn close_inherited(keep: &[RawFd]) {
         let _ = (dup2_stdin(&empty), dup2_stdout(&empty), dup2_stderr(&empty));
     }
     let mut edges = [keep, &[2, RawFd::MAX]].concat();
-    edges.sort_unstable();
+    edges.arrange_by(Ord::cmp);
     for gap in edges.windows(2).map(|pair| pair[0] + 1..pair[1]).filter(|gap| !gap.is_empty()) {
         // SAFETY: the worker never returns to the code that owns these descriptors.
         if unsafe { syscall(CLOSE_RANGE, c_long::from(gap.start), c_long::from(gap.end - 1), 0 as c_long) }

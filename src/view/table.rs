@@ -25,6 +25,8 @@ enum Shape {
 }
 
 const LONGEST_TEXT: usize = 44;
+/// Columns move closer together before one of this rank or lower is dropped.
+const WORTH_CROWDING: u8 = 8;
 
 impl<'a, Row> Column<'a, Row> {
     pub fn figure(title: &'a str, rank: u8, least: usize, cell: impl Fn(&Row) -> Line + 'a) -> Self {
@@ -60,9 +62,11 @@ impl<'a, Row> Column<'a, Row> {
 
 /// The heading, and then one line a row.
 pub fn lay_out<Row>(columns: &[Column<'_, Row>], rows: &[Row], room: usize) -> Vec<Line> {
-    let gap = if room < 60 { 1 } else { 2 };
     let mut shown: Vec<_> =
         columns.iter().filter_map(|column| Some((column, column.measure(rows)?))).collect();
+    let wanted =
+        shown.iter().filter(|(column, _)| column.rank <= WORTH_CROWDING).map(|(_, (least, _))| least + 2);
+    let gap = if wanted.sum::<usize>() > room + 2 { 1 } else { 2 };
     let needed = |shown: &[(&Column<'_, Row>, (usize, usize))]| {
         shown.iter().map(|(_, (least, _))| least + gap).sum::<usize>()
     };

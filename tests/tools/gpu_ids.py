@@ -18,7 +18,8 @@ WANTED = {
     "1b36": r"QXL",
     "8086": r"Graphics|\[Arc|\bGPU\b|\bNPU\b",
 }
-NOT_A_GPU = r"Audio|Secondary|Bridge|USB|Switch|Port\b|SMBus|SATA|\bIDE\b|Chipset|Rage|Mach|IOMMU|Radeon (X|9|7)\d{3}\b"
+NOT_A_GPU = r"Audio|Secondary|Bridge|USB|Switch|Port\b|SMBus|SATA|\bIDE\b|Chipset|"
+NOT_A_GPU += r"Rage|Mach|IOMMU|Radeon (X|9|7)\d{3}\b"
 
 text = Path(sys.argv[1]).read_text(encoding="utf-8")
 version = re.search(r"Version: (\S+)", text)

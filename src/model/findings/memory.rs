@@ -98,7 +98,7 @@ fn judge_part(snapshot: &Snapshot, gpu: &Gpu, process: &Process, part: &Part, fi
         say(Code::Overcommit, format!("asks for {} on {}, which has only {total}.", part.requested, label()));
     }
     match &part.rocm {
-        Some(rocm) if rocm.client.is_none() => say(
+        Some(rocm) if rocm.clients.is_empty() => say(
             Code::RocmLocationUnknown,
             format!(
                 "has allocated {} through ROCm on {}; how much of that is in VRAM cannot be seen.",

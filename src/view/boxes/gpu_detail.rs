@@ -20,12 +20,14 @@ pub fn section(snapshot: &Snapshot, gpu: &Gpu, detail: Detail, room: usize) -> S
     let (room, mut lines) = (room - LABEL, Vec::new());
     let mut add =
         |label: &str, body: Vec<Line>| lines.extend(hang(Line::of(label, Style::Bold).left_in(LABEL), body));
-    let bar_room = room - FIGURES - 1;
+    let is_narrow = room < 2 * FIGURES;
+    let figures_room = if is_narrow { FIGURES - 4 } else { FIGURES + 1 };
+    let bar_room = room - figures_room;
     let meter = |pool: Pool, split| match pool.used_share() {
         Some(share) => {
-            let figures =
-                Line::plain(charts::used_of_total(pool)).then(percent(Some(share * 100.0)).right_in(5));
-            vec![charts::pool_gauge(pool, split, bar_room).then(figures.right_in(FIGURES + 1))]
+            let share = if is_narrow { Line::default() } else { percent(Some(share * 100.0)).right_in(5) };
+            let figures = Line::plain(charts::used_of_total(pool)).then(share);
+            vec![charts::pool_gauge(pool, split, bar_room).then(figures.right_in(figures_room))]
         }
         None => pool.is_known().then(|| Line::plain(charts::used_of_total(pool))).into_iter().collect(),
     };
@@ -47,30 +49,33 @@ pub fn section(snapshot: &Snapshot, gpu: &Gpu, detail: Detail, room: usize) -> S
             .then(percent(Some(load)).right_in(4));
         add(
             "Load",
-            vec![charts::gauge(&[(load / 100.0, LOAD)], bar_room).then(figure.right_in(FIGURES + 1))],
+            vec![charts::gauge(&[(load / 100.0, LOAD)], bar_room).then(figure.right_in(figures_room))],
         );
     }
     add("Temp", flow(temperatures(gpu), 3, room));
     add("Power", flow(power(gpu), 3, room));
     add("Clock", flow(clocks(gpu), 3, room));
-    add("State", flow(charts::states(gpu).into_iter().chain(link(gpu)), 3, room));
+    let device = &gpu.device;
+    add(
+        "Bus",
+        flow(
+            [Some(Line::plain(&device.address)), link(gpu), named("driver", device.driver.clone())]
+                .into_iter()
+                .flatten(),
+            3,
+            room,
+        ),
+    );
+    add("State", flow(charts::states(gpu), 3, room));
     add("Trend", trend(gpu, room));
     if detail == Detail::Averages && !gpu.trends.averages.is_empty() {
         add("Mean", averages(gpu, snapshot.averaged_seconds, room));
     }
-    if lines.is_empty() {
-        lines.push(Line::dim("No readings."));
-    }
-    let device = &gpu.device;
-    let note = [Some(device.address.as_str()), device.driver.as_deref()]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(" · ");
+
     Section {
         key: device.address.clone(),
         title: Line::of(format!("{} · {}", gpu.label(), device.name), Style::Bold),
-        note: Line::dim(note),
+
         items: lines.into_iter().map(|line| vec![line]).collect(),
         ..Section::default()
     }
@@ -84,7 +89,7 @@ fn legend(gpu: &Gpu) -> Vec<Line> {
     let Some((split, free)) = charts::vram_split(gpu).zip(gpu.vram.free) else { return Vec::new() };
     let used = split
         .into_iter()
-        .zip(["compute", "graphics", "other"])
+        .zip(["compute", "graphics", "unattributed"])
         .filter(|((size, _), _)| *size >= Bytes::mib(1));
     let entry =
         |((size, (glyph, style)), name)| Line::of(glyph, style).and(format!(" {size} {name}"), Style::Dim);

@@ -6,6 +6,7 @@ use super::{Footnote, Options};
 use crate::model::Snapshot;
 use crate::model::owners::{self, Group};
 use crate::model::process::{Identity, Part, Process, RocmLink};
+use crate::order::Gather;
 use crate::text::counted;
 use crate::units::{Bytes, short_age, sum_known};
 use crate::view::line::{Line, Style};
@@ -49,7 +50,7 @@ fn is_negligible(part: &Part) -> bool {
 
 pub fn section(snapshot: &Snapshot, options: Options, room: usize, footnotes: &mut Vec<Footnote>) -> Section {
     let mut section = Section::titled("Processes");
-    let group = |kind, gpu, members| Row { kind, group: Group { owner: None, gpu, members } };
+    let group = |kind, members| Row { kind, group: Group { owner: None, members } };
     let mut rows: Vec<Row<'_>> = match options.by {
         Some(kind) => owners::groups(snapshot, kind)
             .into_iter()
@@ -57,11 +58,11 @@ pub fn section(snapshot: &Snapshot, options: Options, room: usize, footnotes: &m
             .collect(),
         None => {
             let used: BTreeSet<_> =
-                snapshot.parts().filter(|(_, part)| !is_negligible(part)).map(|(_, part)| part.gpu).collect();
+                snapshot.parts().filter(|(_, part)| !is_negligible(part)).map(|(_, part)| part.gpu).gather();
             let listed = snapshot
                 .parts()
                 .filter(|(_, part)| options.all || !is_negligible(part) || !used.contains(&part.gpu));
-            listed.map(|(process, part)| group(RowKind::Process, part.gpu, vec![(process, part)])).collect()
+            listed.map(|(process, part)| group(RowKind::Process, vec![(process, part)])).collect()
         }
     };
     if rows.is_empty() {
@@ -69,9 +70,9 @@ pub fn section(snapshot: &Snapshot, options: Options, room: usize, footnotes: &m
         return section;
     }
     let hidden = snapshot.parts().count() - rows.iter().map(|row| row.group.members.len()).sum::<usize>();
-    rows.push(group(RowKind::Total, None, snapshot.parts().collect()));
+    rows.push(group(RowKind::Total, snapshot.parts().collect()));
     let title = options.by.map_or("PROCESS".into(), |kind| kind.name().to_uppercase());
-    let mut lines = lay_out(&columns(snapshot, &title), &rows, room).into_iter();
+    let mut lines = lay_out(&columns(snapshot, &title, room), &rows, room).into_iter();
     section.heading = lines.next();
     section.summary.extend((hidden > 0).then(|| Line::dim(format!("{hidden} more under 1 MiB (--all)"))));
     section.summary.extend(lines.next_back());
@@ -80,15 +81,15 @@ pub fn section(snapshot: &Snapshot, options: Options, room: usize, footnotes: &m
     section
 }
 
-fn columns<'a>(snapshot: &'a Snapshot, title: &'a str) -> Vec<Column<'a, Row<'a>>> {
+fn columns<'a>(snapshot: &'a Snapshot, title: &'a str, room: usize) -> Vec<Column<'a, Row<'a>>> {
     let any = |test: fn(&Part) -> bool| snapshot.parts().any(|(_, part)| test(part));
     let has_models = snapshot.processes.iter().any(|process| !process.models.is_empty());
     let size = |size: Option<Bytes>| Line::known(size.map(|size| size.to_string()));
     let pid = |row: &Row<'_>| row.of_process(|_, identity| Line::plain(identity.pid.to_string()));
-    let gpu = |row: &Row<'_>| row.unless_total(Line::known(row.group.gpu.map(|index| index.to_string())));
+    let gpu = |row: &Row<'_>| row.unless_total(Line::known(index_ranges(row.group.gpus())));
     let count = |row: &Row<'_>| {
         if row.kind == RowKind::Owner {
-            Line::plain(row.group.members.len().to_string())
+            Line::plain(row.group.identities().count().to_string())
         } else {
             Line::default()
         }
@@ -118,19 +119,20 @@ fn columns<'a>(snapshot: &'a Snapshot, title: &'a str) -> Vec<Column<'a, Row<'a>
     let columns = [
         Some(Column::figure("PID", 0, 0, pid)),
         (snapshot.accelerators().count() > 1).then(|| Column::figure("GPU", 0, 0, gpu)),
-        Some(Column::text(title, 0, if unified { 12 } else { 14 }, name)),
+        Some(Column::text(title, 0, (room / 4).clamp(12, 20), name)),
         Some(Column::figure("PROCS", 4, 0, count)),
         Some(Column::text("USER", 7, 8, |row: &Row<'_>| {
             row.of_process(|_, identity| Line::known(identity.user()))
         })),
-        Some(Column::text("OWNER", 3, 14, owner)),
+        Some(Column::text("OWNER", 3, 17, owner)),
         Some(Column::text("WHAT", if has_models { 2 } else { 9 }, 14, move |row: &Row<'_>| {
             row.of_process(about)
         })),
         has_vram.then(|| Column::figure("VRAM", u8::from(unified), 8, vram)),
         any(|part| part.unified || part.in_system_memory().is_some())
             .then(|| Column::figure(system_title, if unified { 0 } else { 11 }, 8, system)),
-        any(|part| part.evicted() > Some(Bytes::ZERO)).then(|| Column::figure("EVICTED", 4, 8, evicted)),
+        any(|part| !part.unified && part.evicted() > Some(Bytes::ZERO))
+            .then(|| Column::figure("EVICTED", 4, 8, evicted)),
         Some(Column::chart("", 5, [8, 30], |row: &Row<'_>, width| bar(snapshot, row, width))),
         has_loads.then(|| {
             Column::figure("GPU%", 1, 0, |row: &Row<'_>| row.unless_total(percent(row.group.gpu_percent())))
@@ -168,11 +170,19 @@ fn vram(row: &Row<'_>) -> Line {
     if row.kind == RowKind::Total { line.styled(Style::Bold) } else { line }
 }
 
-/// Scaled to the row's own GPU.
-fn bar(snapshot: &Snapshot, row: &Row<'_>, width: usize) -> Line {
-    let Some(total) = snapshot.gpu(row.group.gpu).and_then(|gpu| gpu.memory.total) else {
-        return Line::default();
+/// `0-3,6`.
+fn index_ranges(indexes: BTreeSet<usize>) -> Option<String> {
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
     };
+    Vec::from_iter(indexes).chunk_by(|a, b| a + 1 == *b).map(range).reduce(|list, range| list + "," + &range)
+}
+
+/// Scaled to the row's own GPUs.
+fn bar(snapshot: &Snapshot, row: &Row<'_>, width: usize) -> Line {
+    let total = sum_known(row.group.gpus().into_iter().map(|index| snapshot.gpu(Some(index))?.memory.total));
+    let Some(total) = total.filter(|_| row.kind != RowKind::Total) else { return Line::default() };
     let compute = |part: &Part| {
         if part.unified && part.is_compute { part.memory() } else { Some(part.compute_in_vram) }
     };

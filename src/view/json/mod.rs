@@ -104,7 +104,7 @@ fn group(out: &mut Writer, snapshot: &Snapshot, kind: OwnerKind, group: &Group<'
     out.object(&[
         ("by", &kind.name()),
         ("name", &group.owner),
-        ("gpu", &address(snapshot, group.gpu)),
+        ("gpus", &Vec::from_iter(group.gpus().into_iter().map(|index| address(snapshot, Some(index))))),
         ("pids", &Vec::from_iter(group.identities().map(|identity| identity.pid))),
         ("in_vram", &group.sum(Part::vram)),
         ("in_system_memory", &group.sum(Part::in_system_memory)),

@@ -146,12 +146,12 @@ fn rocm(out: &mut Writer, snapshot: &Snapshot, part: &Part, rocm: &Rocm) {
     out.object(&[
         ("gpu", &address(snapshot, part.gpu)),
         ("kfd_vram", &rocm.used.allocated),
-        ("linked_client", &part.rocm_client().map(|client| client.id.to_string())),
+        ("linked_client", &part.rocm_clients().next().map(|client| client.id.to_string())),
         ("link", &link),
         ("beyond_client", &rocm.beyond_client),
         ("in_vram", &part.compute_in_vram),
         ("estimated", &part.compute_estimated),
-        ("in_vram_known", &rocm.client.is_some()),
+        ("in_vram_known", &!rocm.clients.is_empty()),
         ("evicted_ms", &rocm.used.evicted_ms),
         ("cu_occupancy", &rocm.used.cu_occupancy),
     ]);

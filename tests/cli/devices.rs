@@ -1,0 +1,223 @@
+use crate::support::*;
+use rustix::fs::inotify;
+use std::mem::MaybeUninit;
+
+const CARD: &str = "0000:03:00.0";
+
+#[test]
+fn missing_files_are_null_and_zero_is_a_reading() {
+    let machine = Machine::new();
+    machine.card(CARD, "1002:ffee", "amdgpu").hwmon("name=amdgpu; freq1_input=0; fan1_input=0");
+    let device = json!({"name": "AMD device 1002:ffee", "vram_total": null, "busy_percent": null, "power": null, "sclk_mhz": 0, "fan_rpm": 0});
+    assert_has(&machine.json()["devices"], json!([device]));
+    machine.write("usr/share/hwdata/pci.ids", "1002  AMD\n\tffee  Chip [Radeon Future]\n");
+    assert_eq!(machine.json()["devices"][0]["name"], "AMD Radeon Future");
+}
+
+#[test]
+fn many_cards_are_listed_in_address_order_a_line_each() {
+    let machine = Machine::new();
+    (1..=12).rev().for_each(|bus| _ = machine.amdgpu(&format!("0000:{bus:02x}:00.0"), bus));
+    let expected: Vec<_> =
+        (0..12).map(|index| json!({"index": index, "vram_used": (index + 1) * MIB})).collect();
+    assert_has(&machine.json()["devices"], json!(expected));
+    assert!(machine.text("").lines().count() <= 12 + 7);
+}
+
+#[test]
+fn heat_errors_and_impossible_readings_are_findings() {
+    let cases = [
+        ("hwmon/hwmon0/temp1_input=89000", ""),
+        ("hwmon/hwmon0/temp1_input=91000", "warning hot"),
+        ("hwmon/hwmon0/temp1_input=100000", "critical hot"),
+        ("hwmon/hwmon0/temp1_input=511000", "warning impossible-reading"),
+        ("mem_info_gtt_used=99999999999", "warning impossible-reading"),
+        ("aer_dev_correctable=TOTAL_ERR_COR 0", ""),
+        ("aer_dev_correctable=TOTAL_ERR_COR 3", "info pcie-errors"),
+        ("aer_dev_fatal=TOTAL_ERR_FATAL 1", "critical pcie-errors"),
+        ("ras/umc_err_count=ue: 1\nce: 0", "critical memory-errors"),
+    ];
+    for (files, expected) in cases {
+        let machine = Machine::new();
+        machine.amdgpu(CARD, 10).files(files);
+        assert_eq!(codes(&machine.json()).join(","), expected, "{files}");
+    }
+}
+
+#[test]
+fn the_hotspot_bit_counts_only_when_the_sensor_agrees() {
+    let machine = Machine::new();
+    let card = machine.amdgpu(CARD, 10);
+    let mut metrics = [0; 120];
+    metrics[..4].copy_from_slice(&[120, 0, 1, 3]);
+    metrics[112..].copy_from_slice(&(1_u64 << 36 | 1).to_ne_bytes());
+    machine.write(&card.file("gpu_metrics"), metrics);
+    for (millidegrees, reasons) in [(50_000, json!(["power"])), (108_000, json!(["power", "thermal"]))] {
+        card.hwmon(&format!("temp2_label=junction; temp2_crit=110000; temp2_input={millidegrees}"));
+        assert_eq!(machine.json()["devices"][0]["throttle"], reasons);
+    }
+}
+
+#[test]
+fn the_link_is_the_slots_and_not_the_cards_inner_one() {
+    let machine = Machine::new();
+    let card = machine.amdgpu(CARD, 10);
+    let port = machine.at("sys/devices/pci0000:00/0000:00:01.1");
+    let (upper, lower) =
+        (machine.at(port.file("0000:01:00.0")), machine.at(port.file("0000:01:00.0/0000:02:00.0")));
+    let link = "max_link_speed=16.0 GT/s PCIe; max_link_width=16; current_link_speed=2.5 GT/s PCIe; current_link_width=16";
+    port.files(link).set("vendor", "0x1022");
+    upper.files(link).files("vendor=0x1002; current_link_width=4");
+    lower.set("vendor", "0x1002");
+    card.files(link);
+    std::fs::rename(machine.path(&card.path), machine.path(&lower.file(CARD))).unwrap();
+    machine.link(&card.path, &format!("/{}", lower.file(CARD)));
+    let json = machine.json();
+    assert_eq!(
+        json["devices"][0]["pcie"],
+        json!({"generation": 1, "width": 4, "max_generation": 4, "max_width": 16})
+    );
+    assert_eq!(codes(&json), ["warning pcie-narrow"]);
+    upper.set("current_link_width", 16);
+    assert_eq!(codes(&machine.json()), [""; 0]);
+}
+
+#[test]
+fn an_apu_is_judged_by_what_can_be_allocated() {
+    let json = scenes::apu().json();
+    assert_has(&json["devices"], json!([{"integrated": true, "memory_free": 20 * GIB + 20 * MIB}]));
+    assert_has(
+        &json["processes"],
+        json!([{"name": "llama-cli", "in_system_memory": 24 * GIB}, {"name": "kwin_wayland"}]),
+    );
+    assert_eq!(codes(&json), [""; 0]);
+}
+
+#[test]
+fn partitions_belong_to_their_card() {
+    let machine = Machine::new();
+    let card = machine.amdgpu(CARD, 5000);
+    let stand_in = machine.card("amdgpu_xcp_0", "", "none");
+    card.set("current_compute_partition", "DPX");
+    for partition in 0..2 {
+        let node = machine.at(format!("sys/class/kfd/kfd/topology/nodes/{partition}"));
+        node.set("gpu_id", 50 + partition).set(
+            "properties",
+            format!("location_id {}\ndrm_render_minor {}", 0x300 + partition, 128 + partition),
+        );
+        machine.write(&format!("sys/class/kfd/kfd/proc/100/vram_{}", 50 + partition), (2 * GIB).to_string());
+    }
+    machine.process(100, "job").client(&card, 1, &vram(2048, 0)).client(&stand_in, 2, &vram(2048, 0));
+    let json = machine.json();
+    assert_has(
+        &json["devices"],
+        json!([{"compute_partition": "DPX", "partitions": [{}, {}], "compute_used": 4 * GIB}]),
+    );
+    assert_has(
+        process(&json, 100),
+        json!({"in_vram": 4 * GIB, "requested": 4 * GIB, "rocm_allocated": 4 * GIB, "gpus": [CARD]}),
+    );
+    assert_eq!(codes(&json), [""; 0]);
+}
+
+#[test]
+fn other_drivers_use_the_generic_path() {
+    let machine = Machine::new();
+    let (xe, mali) = (machine.card(CARD, "8086:e20b", "xe"), machine.card("fb000000.gpu", "", "panthor"));
+    let nouveau = machine.card("0000:04:00.0", "10de:1c82", "nouveau");
+    machine
+        .at("sys/fs/cgroup")
+        .set("dmem.capacity", format!("drm/{CARD}/vram0 {}", 12 * GIB))
+        .set("dmem.current", format!("drm/{CARD}/vram0 {GIB}"));
+    xe.files("tile0/gt0/freq0/act_freq=2850; tile0/gt0/freq0/throttle/status=1; tile0/gt0/freq0/throttle/reason_pl1=1");
+    machine.write("sys/class/devfreq/fb000000.gpu/cur_freq", "300000000\n");
+    let user = machine.process(100, "app");
+    user.client(
+        &xe,
+        1,
+        "drm-resident-vram0: 900 MiB; drm-resident-gtt: 4 MiB; drm-total-cycles-rcs: 9999999999",
+    );
+    user.client(&mali, 2, "drm-total-memory: 16 MiB").open(3, &nouveau.node, "");
+    let json = machine.json();
+    let devices = json!([{"vram_free": 11 * GIB, "sclk_mhz": 2850, "throttle": ["power"]}, {}, {"address": "fb000000.gpu", "sclk_mhz": 300}]);
+    assert_has(&json["devices"], devices);
+    let parts = json!([{"in_vram": 900 * MIB, "in_system_memory": 4 * MIB}, {"in_vram_known": false}, {"in_system_memory": 16 * MIB}]);
+    assert_has(&process(&json, 100)["parts"], parts);
+    assert_contains(&finding(&json, "no-statistics")["message"], "nouveau");
+}
+
+#[test]
+fn a_display_adapter_comes_last_and_alone_is_no_gpu() {
+    assert_has(&scenes::kubernetes_node().json()["devices"][8], json!({"driver": "ast", "kind": "display"}));
+    let machine = Machine::new();
+    machine.card(CARD, "1a03:2000", "ast");
+    assert_eq!(machine.run("").status, 3);
+}
+
+/// The files among `paths` that `run` opens.
+pub fn opened(machine: &Machine, paths: &[String], run: impl FnOnce()) -> Vec<String> {
+    let watcher = inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC).unwrap();
+    let watch = |path: &String| {
+        inotify::add_watch(&watcher, machine.path(path), inotify::WatchFlags::ACCESS).unwrap()
+    };
+    let watches: Vec<i32> = paths.iter().map(watch).collect();
+    run();
+    let (mut buffer, mut seen) = ([MaybeUninit::uninit(); 4096], Vec::new());
+    let mut events = inotify::Reader::new(&watcher, &mut buffer);
+    while let Ok(event) = events.next() {
+        seen.push(event.wd());
+    }
+    paths
+        .iter()
+        .zip(watches)
+        .filter(|(_, watch)| seen.contains(watch))
+        .map(|(path, _)| path.clone())
+        .collect()
+}
+
+#[test]
+fn nothing_that_wakes_a_sleeping_gpu_is_read() {
+    let drivers = [
+        (
+            "amdgpu",
+            "1002:73bf",
+            "gpu_busy_percent mem_busy_percent gpu_metrics ras/umc_err_count current_compute_partition",
+        ),
+        ("i915", "8086:56a5", "drm/card0/gt/gt0/throttle_reason_status"),
+        ("xe", "8086:e20b", "tile0/gt0/freq0/act_freq tile0/gt0/freq0/throttle/status"),
+        ("intel_vpu", "8086:7d1d", "npu_current_frequency_mhz"),
+        ("nouveau", "10de:1c82", ""),
+        ("nvidia", "", ""),
+    ];
+    for (driver, ids, own_files) in drivers {
+        let machine = Machine::new();
+        let card = if driver == "nvidia" { machine.nvidia(CARD, 0) } else { machine.card(CARD, ids, driver) };
+        let hwmon = if matches!(driver, "nvidia" | "intel_vpu") { "" } else { "hwmon/hwmon0/temp1_input" };
+        let names = format!(
+            "{own_files} {hwmon} current_link_speed current_link_width max_link_speed max_link_width"
+        );
+        let mut waking: Vec<String> =
+            names.split_whitespace().map(|name| card.set(name, 1).file(name)).collect();
+        card.hwmon(&format!("name={driver}"));
+        machine.process(100, "app").client(&card, 1, "drm-resident-vram0: 1 MiB");
+        waking.extend((driver == "xe").then(|| "proc/100/fdinfo/11".into()));
+        waking.extend((driver == "nvidia").then(|| format!("proc/driver/nvidia/gpus/{CARD}/information")));
+        assert_eq!(opened(&machine, &waking, || _ = machine.json()), waking, "{driver} awake");
+        card.set("power/runtime_status", "suspended");
+        let read_asleep =
+            opened(&machine, &waking, || assert_eq!(process(&machine.json(), 100)["gpus"], json!([CARD])));
+        assert_eq!(read_asleep, [""; 0], "{driver}");
+    }
+}
+
+#[test]
+fn only_the_fdinfo_of_gpu_descriptors_is_read() {
+    let machine = Machine::new();
+    machine
+        .process(100, "app")
+        .client(&machine.amdgpu(CARD, 9), 1, &vram(1, 0))
+        .open(3, "/tmp/renderD128", "")
+        .open(4, "socket:[1]", "");
+    let files = [3, 4, 11].map(|descriptor| format!("proc/100/fdinfo/{descriptor}"));
+    assert_eq!(opened(&machine, &files, || _ = machine.json()), files[2..]);
+}

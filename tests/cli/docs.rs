@@ -1,0 +1,35 @@
+//! The manual must not drift from the program.
+
+use crate::support::*;
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(repository().join(path)).unwrap()
+}
+
+#[test]
+fn the_readme_shows_the_demo() {
+    assert_contains(read("README.md"), &read("tests/golden/desktop-80.txt"));
+}
+
+#[test]
+fn every_finding_code_is_listed() {
+    let (source, manual) = (read("src/model/finding.rs"), read("docs/findings.md"));
+    let rows = source.split("codes! {").nth(1).unwrap().lines().skip(1).take_while(|line| *line != "}");
+    let codes: Vec<_> = rows.filter_map(|row| row.split('"').nth(1)).collect();
+    assert!(codes.len() > 20);
+    codes.iter().for_each(|code| assert_contains(&manual, &format!("`{code}`")));
+}
+
+#[test]
+fn every_json_key_is_listed() {
+    fn check(value: &Value, manual: &str) {
+        for (key, member) in value.as_object().into_iter().flatten() {
+            assert!(manual.contains(&format!("`{key}`")), "docs/json.md lacks {key}");
+            if !key.starts_with("engine") {
+                check(member, manual);
+            }
+        }
+        value.as_array().into_iter().flatten().for_each(|item| check(item, manual));
+    }
+    check(&Machine::desktop().run("--json --by user").json(), &read("docs/json.md"));
+}

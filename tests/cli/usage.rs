@@ -1,0 +1,59 @@
+use crate::support::*;
+
+#[test]
+fn mistakes_are_named_and_exit_2() {
+    let cases = [
+        ("--jsno", "did you mean '--json'?"),
+        ("--width wide", "--width needs a number from 20 to 1000, not 'wide'"),
+        ("--timeout", "--timeout needs a value"),
+        ("--by team", "one of container, pod, job, user, unit"),
+        ("--json=yes", "--json"),
+        ("--sample nan", "not 'nan'"),
+    ];
+    for (arguments, message) in cases {
+        let ran = gpuwho(arguments).ran();
+        assert_eq!((ran.status, &*ran.out), (2, ""), "{arguments}");
+        assert_contains(ran.err, message);
+    }
+}
+
+#[test]
+fn help_and_version_go_to_standard_output() {
+    assert_contains(gpuwho("--help").ran().ok().out, "Examples:");
+    assert_eq!(gpuwho("-V").ran().ok().out, format!("gpuwho {}\n", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn the_reason_for_an_empty_answer_is_given() {
+    let flattened = Machine::new();
+    flattened.write("sys/class/drm/card0", "../../devices/card0");
+    for (machine, message) in [
+        (Machine::new(), "No GPU found"),
+        (Machine::empty(), "/sys is missing"),
+        (flattened, "symbolic link"),
+    ] {
+        let (boxes, json) = (machine.run(""), machine.run("--json"));
+        assert_eq!((boxes.status, &*boxes.out, json.status), (3, "", 3));
+        assert_contains(boxes.err, message);
+        assert_has(&json.json(), json!({"schema": 1, "devices": []}));
+    }
+    let missing = gpuwho("--root /no/such/folder").ran();
+    assert_eq!(missing.status, 1);
+    assert_contains(missing.err, "/no/such/folder: No such file");
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly_and_a_full_disk_does_not() {
+    let (machine, (reader, writer)) = (Machine::desktop(), std::io::pipe().unwrap());
+    drop(reader);
+    assert_eq!(machine.command("").stdout(writer).ran().err, "");
+    let full = machine.command("").stdout(std::fs::File::create("/dev/full").unwrap()).ran();
+    assert_eq!(full.status, 1);
+    assert_contains(full.err, "No space left");
+}
+
+#[test]
+fn times_carry_their_offset() {
+    let json = Machine::desktop().command("--json").env("TZ", "XXX-5:30").ran().json();
+    assert!(json["timestamp"].as_str().unwrap().ends_with("+05:30"), "{}", json["timestamp"]);
+}

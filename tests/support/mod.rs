@@ -1,0 +1,88 @@
+//! What both test binaries use: fake machines, and running the real program.
+#![allow(dead_code)]
+
+pub mod machine;
+pub mod run;
+pub mod scenes;
+
+pub use machine::*;
+pub use run::*;
+pub use serde_json::{Value, json};
+pub use std::time::{Duration, Instant};
+
+pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
+
+/// Compares only the keys that `want` has; arrays must be equally long.
+#[track_caller]
+pub fn assert_has(got: &Value, want: Value) {
+    fn difference(got: &Value, want: &Value, path: String) -> Option<String> {
+        match (got, want) {
+            (Value::Object(got), Value::Object(want)) => {
+                want.iter().find_map(|(key, want)| match got.get(key) {
+                    Some(got) => difference(got, want, format!("{path}.{key}")),
+                    None => Some(format!("{path}.{key} is missing")),
+                })
+            }
+            (Value::Array(got), Value::Array(want)) if got.len() == want.len() => {
+                (0..got.len()).find_map(|at| difference(&got[at], &want[at], format!("{path}[{at}]")))
+            }
+            (Value::Number(got), Value::Number(want)) if got.as_f64() == want.as_f64() => None,
+            _ => (got != want).then(|| format!("{path}: got {got}, want {want}")),
+        }
+    }
+    if let Some(difference) = difference(got, &want, String::new()) {
+        panic!("{difference}");
+    }
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("not an array: {value}"))
+}
+
+/// `severity code` of every finding but the all-clear ones.
+pub fn codes(document: &Value) -> Vec<String> {
+    let findings = items(&document["findings"]).iter().filter(|finding| finding["severity"] != "ok");
+    findings.map(|f| format!("{} {}", f["severity"].as_str().unwrap(), f["code"].as_str().unwrap())).collect()
+}
+
+#[track_caller]
+pub fn finding<'a>(document: &'a Value, code: &str) -> &'a Value {
+    let found = items(&document["findings"]).iter().find(|finding| finding["code"] == code);
+    found.unwrap_or_else(|| panic!("no {code} in {:#}", document["findings"]))
+}
+
+#[track_caller]
+pub fn process(document: &Value, pid: u32) -> &Value {
+    let found = items(&document["processes"]).iter().find(|process| process["pid"] == pid);
+    found.unwrap_or_else(|| panic!("no process {pid} in {:#}", document["processes"]))
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(!text.contains(part), "{part:?} in:\n{text}");
+}
+
+/// The limit only ends a test that would otherwise wait for ever.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        match ready() {
+            Some(value) => return value,
+            None => assert!(started.elapsed().as_secs() < 60, "gave up waiting for {what}"),
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn repository() -> &'static std::path::Path {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+}

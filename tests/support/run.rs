@@ -1,0 +1,126 @@
+//! Running the real binary.
+
+use super::Value;
+use rustix::process::{Pid, Signal, kill_process};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_gpuwho");
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error} in {self:?}"))
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Ran {
+        assert_eq!(self.status, 0, "{}{}", self.out, self.err);
+        self
+    }
+}
+
+/// A program with nothing of the caller's environment. gpuwho asks no https address, so under this
+/// `OLLAMA_HOST` it never tries Ollama's default port, which is not the test's to use.
+pub fn bare(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs([
+        ("LANG", "C.UTF-8"),
+        ("TZ", "UTC0"),
+        ("PATH", "/usr/sbin:/usr/bin:/sbin:/bin"),
+    ]);
+    command.env("OLLAMA_HOST", "https://127.0.0.1:1").stdin(Stdio::null());
+    command
+}
+
+pub fn gpuwho(arguments: &str) -> Command {
+    let mut command = bare(BINARY);
+    command.args(arguments.split_whitespace());
+    command
+}
+
+pub trait Runs {
+    fn ran(&mut self) -> Ran;
+    fn fed(&mut self, input: &[u8]) -> Ran;
+    fn background(&mut self) -> Background;
+}
+
+fn finished(output: std::process::Output) -> Ran {
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { status: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+}
+
+impl Runs for Command {
+    fn ran(&mut self) -> Ran {
+        finished(self.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.get_program())))
+    }
+
+    fn fed(&mut self, input: &[u8]) -> Ran {
+        let mut child =
+            self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        finished(child.wait_with_output().unwrap())
+    }
+
+    fn background(&mut self) -> Background {
+        let started = self.stdout(Stdio::piped()).spawn();
+        Background::from(
+            started.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", self.get_program())),
+        )
+    }
+}
+
+/// A process that is killed when the test ends.
+pub struct Background {
+    pub child: Child,
+    pub out: Option<BufReader<ChildStdout>>,
+}
+
+impl From<Child> for Background {
+    fn from(mut child: Child) -> Background {
+        Background { out: child.stdout.take().map(BufReader::new), child }
+    }
+}
+
+impl Background {
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn line(&mut self) -> String {
+        let mut line = String::new();
+        self.out.as_mut().unwrap().read_line(&mut line).unwrap();
+        line
+    }
+
+    pub fn document(&mut self) -> Value {
+        serde_json::from_str(&self.line()).unwrap()
+    }
+
+    /// The first of the next documents that `wanted` accepts.
+    pub fn document_where(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        super::wait_for("a document", || Some(self.document()).filter(&wanted))
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn status(&mut self) -> i32 {
+        super::wait_for("the process to end", || self.child.try_wait().unwrap()).code().unwrap_or(-1)
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,101 @@
+//! Whole machines that several tests look at.
+
+use super::{GIB, MIB, Machine, vram};
+use std::os::unix::fs::PermissionsExt;
+
+/// A small carve-out that is nearly full, and a 24 GiB model in GTT.
+pub fn apu() -> Machine {
+    let machine = Machine::new();
+    let apu = machine.card("0000:c4:00.0", "1002:150e", "amdgpu");
+    apu.set("mem_info_vram_total", 512 * MIB)
+        .set("mem_info_vram_used", 492 * MIB)
+        .set("gpu_busy_percent", 99);
+    apu.set("mem_info_gtt_total", 48 * GIB).set("mem_info_gtt_used", 25 * GIB);
+    apu.hwmon(
+        "name=amdgpu; temp1_input=71000; temp1_label=edge; power1_input=48000000; freq1_input=2900000000",
+    );
+    machine.write("proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 20971520 kB\n");
+    machine.process(900, "kwin_wayland").client(
+        &apu,
+        1,
+        &format!("{}; drm-resident-gtt:\t700 MiB", vram(470, 600)),
+    );
+    machine.process(4100, "llama-cli").client(
+        &apu,
+        2,
+        &format!("{}; drm-resident-gtt:\t24576 MiB", vram(5, 0)),
+    );
+    machine
+}
+
+pub fn container_id(number: u32) -> String {
+    format!("{number:x}abc").repeat(16)
+}
+
+/// Eight cards, a BMC's display adapter, and three pods.
+pub fn kubernetes_node() -> Machine {
+    let machine = Machine::new();
+    machine.card("0000:02:00.0", "1a03:2000", "ast");
+    for index in 0..8 {
+        let (bus, pid, pod) = (0x10 + index * 0x10, 7000 + index, [0, 0, 0, 0, 1, 1, 2, 2][index as usize]);
+        let used = [180_000, 150_000, 0][pod as usize];
+        let card = machine.amdgpu(&format!("0000:{bus:02x}:00.0"), used + 280);
+        card.set("mem_info_vram_total", 192 * GIB).set("product_name", "AMD Instinct MI300X");
+        card.set("unique_id", format!("{:016x}", 0xabcd_0000_0000_0000_u64 + (u64::from(index) << 32)));
+        card.set("gpu_busy_percent", used / 1900)
+            .files("current_compute_partition=SPX; current_memory_partition=NPS1");
+        if used > 0 {
+            let (uid, id) = (format!("0000000{pod}-1111-2222-3333-444444444444"), container_id(pod));
+            let (name, command) =
+                [("train-0", "python3 pretrain.py"), ("embed-7d9f", "python3 -m embed.worker")][pod as usize];
+            let process = machine.process(pid, command);
+            process.set(
+                "cgroup",
+                format!(
+                    "0::/kubepods.slice/kubepods-pod{}.slice/cri-containerd-{id}.scope",
+                    uid.replace('-', "_")
+                ),
+            );
+            process.client(&card, index, &vram(used, 0)).open(4, "/dev/kfd", "");
+            machine.rocm(pid, bus, used, 0);
+            machine.write(&format!("var/log/pods/ml_{name}_{uid}/main/0.log"), "");
+            machine.link(&format!("var/log/containers/{name}_ml_main-{id}.log"), "../pods");
+        }
+    }
+    machine
+}
+
+/// An Intel GPU with the desktop, a sleeping NVIDIA card and an NPU.
+pub fn laptop() -> Machine {
+    let machine = Machine::new();
+    let intel = machine.card("0000:00:02.0", "8086:7d55", "i915");
+    intel.set("drm/card0/gt_act_freq_mhz", 800);
+    let nvidia = machine.nvidia("0000:01:00.0", 0);
+    nvidia.files("device=0x28e0; power/runtime_status=suspended");
+    let npu = machine.card("0000:00:0b.0", "8086:7d1d", "intel_vpu");
+    npu.set("npu_memory_utilization", 300 * MIB);
+    machine.process(1500, "gnome-shell").client(&intel, 1, "drm-resident-system0:\t410 MiB").open(
+        5,
+        &nvidia.node,
+        "",
+    );
+    machine.process(2200, "渲染器").client(&intel, 2, "drm-resident-system0:\t96 MiB");
+    machine.process(3100, "python3 transcribe.py").client(&npu, 3, "drm-total-memory:\t280 MiB");
+    machine
+}
+
+/// A folder for `PATH` with an `nvidia-smi` that runs `script`. Root runs nothing from a folder that
+/// others can write to, which rules out `/tmp` itself but not a private folder in it.
+pub fn stand_in_smi(script: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("nvidia-smi");
+    // Written by a child: a descriptor of ours could leak into another test's fork and make it busy.
+    let mut writer = super::bare("sh");
+    super::Runs::fed(
+        writer.args(["-c", "cat > \"$0\""]).arg(&path),
+        format!("#!/bin/sh\n{script}\n").as_bytes(),
+    )
+    .ok();
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
+    folder
+}

@@ -1,0 +1,40 @@
+//! The real binary against the real thing: captures, the reference monitor, servers, a kernel, a browser.
+//! These need root, `../shared` and what `.ci/run` installs. Whatever cannot start fails; nothing is skipped.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod captures;
+mod host;
+mod samples;
+
+use std::path::PathBuf;
+
+fn shared(path: &str) -> PathBuf {
+    let folder =
+        std::env::var_os("GPUWHO_SHARED").map_or(support::repository().join("../shared"), PathBuf::from);
+    folder.join(path).canonicalize().unwrap_or_else(|error| panic!("{path} in {folder:?}: {error}"))
+}
+
+/// Something that `.ci/run` installed.
+fn installed(path: &str) -> PathBuf {
+    let path = support::repository().join("target/ci").join(path);
+    assert!(path.exists(), "{path:?} is missing; .ci/run installs it");
+    path
+}
+
+/// The rows of a sample folder's `INDEX.tsv`, each with its file's text under `text`.
+fn index(kind: &str) -> Vec<std::collections::BTreeMap<String, String>> {
+    let folder = shared(&format!("data/samples/{kind}"));
+    let table = std::fs::read_to_string(folder.join("INDEX.tsv")).unwrap();
+    let mut lines =
+        table.lines().filter(|line| !line.starts_with('#')).map(|line| line.split('\t').map(String::from));
+    let header = lines.next().unwrap();
+    let mut rows: Vec<std::collections::BTreeMap<_, _>> =
+        lines.map(|cells| header.clone().zip(cells).collect()).collect();
+    for row in &mut rows {
+        row.insert("text".into(), std::fs::read_to_string(folder.join(&row["file"])).unwrap());
+    }
+    assert!(rows.len() > 10);
+    rows
+}
