@@ -10,6 +10,7 @@ mod kernel;
 mod model;
 mod order;
 mod os;
+mod servers;
 mod text;
 mod time;
 mod units;

@@ -8,6 +8,7 @@ use crate::model::{Model, Snapshot};
 use crate::os::lanes::Lanes;
 use crate::os::reason;
 use crate::os::root::Root;
+use crate::servers::{self, Servers};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +17,8 @@ pub struct Session<'a> {
     pub settings: &'a Settings,
     pub lanes: Lanes,
     pub collector: Collector,
-    pub model: Model,
+    servers: Servers,
+    model: Model,
 }
 
 impl Session<'_> {
@@ -24,16 +26,18 @@ impl Session<'_> {
         let path = settings.root.as_deref().unwrap_or(Path::new("/"));
         let root = Root::open(path)
             .map_err(|errno| format!("cannot use --root {}: {}", crate::text::path(path), reason(errno)))?;
+        let may_probe = settings.probe.unwrap_or(root.has_live_proc());
+        let servers = Servers::new(may_probe, &std::env::var("OLLAMA_HOST").unwrap_or_default());
         let options = Options {
             timeout: settings.timeout(),
             interval: None,
             with_processes: true,
-            may_run_programs: settings.probe.unwrap_or(root.has_live_proc()),
-            lookout: None,
+            may_run_programs: may_probe,
+            lookout: Some(servers::is_of_interest),
         };
         // Two reads of one device may hang, one after the other, before the rest of it is given up.
         let lanes = Lanes::new(Arc::new(root), settings.timeout() / 6);
-        Ok(Session { settings, lanes, collector: Collector::new(options), model: Model::default() })
+        Ok(Session { settings, lanes, collector: Collector::new(options), servers, model: Model::default() })
     }
 
     /// Prepares for a reading every `interval`.
@@ -41,15 +45,24 @@ impl Session<'_> {
         self.collector.options.interval = Some(interval);
     }
 
-    pub fn sample(&mut self) -> Sample {
-        let pending = self.collector.begin(&mut self.lanes);
-        self.collector.finish(&mut self.lanes, pending)
+    /// Leaves out the model servers, and with `processes` false all processes.
+    pub fn confine(&mut self, processes: bool) {
+        (self.collector.options.lookout, self.collector.options.with_processes) = (None, processes);
+    }
+
+    pub fn read_with_sample(&mut self) -> (Snapshot, Sample) {
+        let (mut pending, options) = (self.collector.begin(&mut self.lanes), self.collector.options);
+        let reports = match options.lookout {
+            Some(_) => self.servers.reports(&mut self.lanes, &mut pending, options.interval.is_some()),
+            None => &[],
+        };
+        let sample = self.collector.finish(&mut self.lanes, pending);
+        (self.model.snapshot(&sample, reports), sample)
     }
 
     /// Everything, whatever the filters say.
     pub fn read(&mut self) -> Snapshot {
-        let sample = self.sample();
-        self.model.snapshot(&sample)
+        self.read_with_sample().0
     }
 
     /// Takes the first of two readings, if `--sample` asks for two.

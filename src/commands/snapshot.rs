@@ -12,7 +12,9 @@ pub fn run(settings: &Settings) -> Outcome {
         let snapshot = session.snapshot()?;
         match settings.format {
             Format::Json => front.print(json::render(&snapshot, settings.by, true).as_bytes()),
-            Format::Text if snapshot.absence().is_some() => {}
+            Format::Text
+                if snapshot.absence().is_some()
+                    && snapshot.servers.iter().all(|server| server.report.pid.is_none()) => {}
             Format::Text => front.print(boxes::render(&snapshot, options).as_bytes()),
         }
         Ok(status(&snapshot, front))

@@ -5,7 +5,7 @@ use super::contains;
 use crate::text::clean_name;
 
 /// The kernel cuts a command name to this many bytes.
-const COMM_LENGTH: usize = 15;
+pub const COMM_LENGTH: usize = 15;
 
 pub fn arguments(cmdline: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     cmdline.split(|&byte| byte == 0).filter(|argument| !argument.is_empty())

@@ -12,6 +12,7 @@ pub mod nvidia_smi;
 pub mod pci;
 pub mod pci_ids;
 pub mod process;
+pub mod sockets;
 
 use std::str::FromStr;
 

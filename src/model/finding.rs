@@ -57,6 +57,8 @@ codes! {
     PcieErrors "pcie-errors" Machine "Reseat the card and its riser; if the count keeps rising, try another slot or a lower link speed.";
     MemoryErrors "memory-errors" Machine "After an uncorrectable error, drain and reset the GPU; if it recurs, have the card replaced.";
     Mig "mig" Machine "";
+    ModelOnCpu "model-on-cpu" Machine "Free some VRAM, or use a smaller model or context; if none of it is on the GPU, see the server's log.";
+    ModelMemoryMismatch "model-memory-mismatch" Machine "Look for evicted memory, and at the server's log.";
     NoGpu "no-gpu" Machine "Check that the card is seated and powered, or passed through to this virtual machine.";
     ReadHung "read-hung" Figures "The driver is stuck. Look at the kernel log; a GPU reset or a reboot is usually needed.";
     Incomplete "incomplete" Figures "Try a longer --timeout.";

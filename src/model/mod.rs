@@ -12,9 +12,11 @@ pub mod owners;
 pub mod process;
 mod rates;
 pub mod selection;
+pub mod servers;
 
 use crate::collect::device::Kind;
 use crate::collect::sample::{DeviceIndex, Host, Sample};
+use crate::servers::report::Report;
 use crate::time::Timestamp;
 use finding::{Code, Finding, Severity};
 use gpu::Gpu;
@@ -30,6 +32,7 @@ pub struct Snapshot {
     pub processes: Vec<Process>,
     /// Everyone who keeps a GPU open, by PID.
     pub holders: Vec<Holder>,
+    pub servers: Vec<servers::Server>,
     /// Worst first.
     pub findings: Vec<Finding>,
     /// There was an earlier reading to compare with.
@@ -75,18 +78,19 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn snapshot(&mut self, sample: &Sample) -> Snapshot {
+    pub fn snapshot(&mut self, sample: &Sample, reports: &[Report]) -> Snapshot {
         let mut gpus: Vec<Gpu> = sample
             .devices
             .iter()
             .enumerate()
             .map(|(index, device)| Gpu::new(index, device, &sample.host))
             .collect();
-        let processes = accounting::processes(sample, &mut gpus);
+        let mut processes = accounting::processes(sample, &mut gpus);
         let mut snapshot = Snapshot {
             time: sample.time,
             host: sample.host.clone(),
             holders: process::holders(sample, &processes),
+            servers: reports.iter().map(|report| servers::join(report, &mut processes)).collect(),
             gpus,
             processes,
             ..Snapshot::default()

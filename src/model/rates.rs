@@ -4,6 +4,7 @@ use super::Snapshot;
 use super::clients::{Client, ClientId};
 use super::gpu::Gpu;
 use super::process::{Identity, Part};
+use super::servers::Server;
 use crate::collect::nodes::Target;
 use crate::collect::reading::Sensors;
 use crate::kernel::fdinfo::Engine;
@@ -34,12 +35,20 @@ struct CpuMark {
     percent: Option<f64>,
 }
 
+struct TokenMark {
+    server: Option<Pid>,
+    count: u64,
+    read_at: Instant,
+    per_second: Option<f64>,
+}
+
 #[derive(Default)]
 pub struct Meter {
     has_read: bool,
     devices: BTreeMap<String, DeviceMarks>,
     /// By PID and start time, since PIDs are reused.
     cpu: BTreeMap<(Pid, u64), CpuMark>,
+    tokens: Vec<TokenMark>,
 }
 
 impl Meter {
@@ -80,7 +89,18 @@ impl Meter {
             (marks.sensors, gpu.engine_seconds) = (gpu.sensors.clone(), marks.engine_seconds.clone());
             next.devices.insert(gpu.device.address.clone(), marks);
         }
+        next.tokens = snapshot.servers.iter_mut().filter_map(|server| self.measure_tokens(server)).collect();
         *self = next;
+    }
+
+    fn measure_tokens(&self, server: &mut Server) -> Option<TokenMark> {
+        let (count, read_at) = server.report.answer.load.tokens?;
+        let earlier = self.tokens.iter().find(|mark| mark.server == server.report.pid);
+        server.tokens_per_second = earlier.and_then(|mark| match seconds_between(mark.read_at, read_at) {
+            Some(seconds) => Some(count.checked_sub(mark.count)? as f64 / seconds),
+            None => mark.per_second,
+        });
+        Some(TokenMark { server: server.report.pid, count, read_at, per_second: server.tokens_per_second })
     }
 
     fn measure_cpu(&mut self, earlier: &Meter, identity: &mut Identity, ticks_per_second: f64) {

@@ -49,7 +49,7 @@ impl Selection {
     }
 
     pub fn apply(&self, snapshot: &mut Snapshot) {
-        let Snapshot { gpus, processes, holders, findings, .. } = snapshot;
+        let Snapshot { gpus, processes, holders, servers, findings, .. } = snapshot;
         if !self.gpus.is_empty() {
             gpus.retain(|gpu| self.gpus.iter().any(|typed| is_named(gpu, typed)));
             let is_kept = |index| gpus.iter().any(|gpu| Some(gpu.index) == index);
@@ -75,6 +75,11 @@ impl Selection {
             processes.retain(|process| self.pids.contains(&process.identity.pid));
             holders.retain(|holder| self.pids.contains(&holder.identity.pid));
             findings.retain(|finding| finding.pid.is_none_or(|pid| self.pids.contains(&pid)));
+        }
+        if !self.gpus.is_empty() || !self.pids.is_empty() {
+            let is_kept =
+                |pid| self.pids.contains(&pid) || holders.iter().any(|holder| holder.identity.pid == pid);
+            servers.retain(|server| server.report.members.iter().any(|member| is_kept(member.pid)));
         }
     }
 }

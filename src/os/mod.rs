@@ -3,6 +3,7 @@
 
 pub mod clock;
 pub mod lanes;
+pub mod network;
 pub mod program;
 pub mod reader;
 pub mod root;

@@ -129,8 +129,8 @@ impl Worker {
             reap.then(|| io::retry_on_intr(|| process::waitpid(Some(self.pid), WaitOptions::empty())));
         match (status, reaped.and_then(|result| result.ok()??.1.terminating_signal())) {
             (None, Some(signal)) => {
-                super::terminal::complain(&format!("the worker process was killed by signal {signal}"));
-                Event::Exit(1)
+                // The next call finds the pipe closed again, and reports the exit.
+                Event::Complaint(format!("the worker process was killed by signal {signal}"))
             }
             _ => Event::Exit(status.unwrap_or(1)),
         }

@@ -1,4 +1,5 @@
 //! Formats for talking to other programs. Nothing here knows about GPUs.
 
+pub mod http_client;
 pub mod json_reader;
 pub mod json_writer;

@@ -10,4 +10,5 @@ mod devices;
 mod docs;
 mod nvidia;
 mod owners;
+mod servers;
 mod usage;

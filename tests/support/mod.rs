@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 pub mod machine;
+pub mod mock;
 pub mod run;
 pub mod scenes;
 

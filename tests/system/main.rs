@@ -7,6 +7,7 @@ mod support;
 mod captures;
 mod host;
 mod samples;
+mod servers;
 
 use std::path::PathBuf;
 

@@ -2,6 +2,7 @@
 
 mod health;
 mod memory;
+mod models;
 pub mod sources;
 
 use super::Snapshot;
@@ -15,6 +16,7 @@ pub fn all(sample: &Sample, snapshot: &Snapshot) -> Vec<Finding> {
         health::judge(gpu, &mut findings);
         memory::judge(snapshot, gpu, &mut findings);
     }
+    snapshot.servers.iter().for_each(|server| models::judge(snapshot, server, &mut findings));
     finding::sort(&mut findings);
     findings
 }

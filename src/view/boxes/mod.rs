@@ -5,6 +5,7 @@ mod frame;
 mod gpu_detail;
 mod gpu_rows;
 mod processes;
+mod servers;
 pub mod status;
 
 use super::line::{Line, Style, hang, wrap};
@@ -68,6 +69,7 @@ fn page(snapshot: &Snapshot, options: Options, detail: Detail) -> Page {
     if !sections.is_empty() {
         sections.push(processes::section(snapshot, options, room, &mut footnotes));
     }
+    sections.extend(servers::section(snapshot, room));
     sections.push(status::section(snapshot, many, room));
     device_footnotes(snapshot, &mut footnotes);
     let footnote =

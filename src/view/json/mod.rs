@@ -2,6 +2,7 @@
 
 mod device;
 mod process;
+mod server;
 
 use crate::collect::sample::DeviceIndex;
 use crate::model::Snapshot;
@@ -46,10 +47,8 @@ pub fn render(snapshot: &Snapshot, by: Option<OwnerKind>, indented: bool) -> Str
             ("warnings", &each(doubts.clone(), |out, finding| finding.message.write(out))),
             ("averages", &With(|out: &mut Writer| averages(out, snapshot))),
             ("averaged_seconds", &snapshot.averaged_seconds),
-            ("servers", &Vec::<u8>::new()),
-            ("ollama_models", &Vec::<u8>::new()),
-            ("ollama_running", &false),
         ]);
+        server::fields(out, snapshot);
         if let Some(kind) = by {
             let groups = owners::groups(snapshot, kind);
             out.field("groups", &each(groups.iter(), |out, item| group(out, snapshot, kind, item)));

@@ -1,0 +1,67 @@
+//! Models that are not where they should be.
+
+use crate::model::Snapshot;
+use crate::model::finding::{Code, Finding, Severity};
+use crate::model::servers::Server;
+use crate::servers::report::State;
+use crate::units::Bytes;
+
+/// A runtime's own buffers, which a server leaves out of its claim, come to less than this.
+const OVERHEAD: Bytes = Bytes::gib(1);
+
+pub fn judge(snapshot: &Snapshot, server: &Server, findings: &mut Vec<Finding>) {
+    let report = &server.report;
+    let holds_a_gpu = snapshot
+        .holders
+        .iter()
+        .any(|holder| report.members.iter().any(|member| member.pid == holder.identity.pid));
+    // A proxy's models may run in containers, which are no children of it.
+    let is_off_gpu = report.inspectable
+        && !holds_a_gpu
+        && report.kind.label != "llama-swap"
+        && snapshot.accelerators().next().is_some();
+    for (model, placement) in
+        server.models().filter(|(model, _)| model.state == State::Loaded && !report.remote)
+    {
+        let mut say = |severity, code, predicate: String| {
+            let pid = placement.pids.first().copied().or(report.pid);
+            let gpu = snapshot
+                .parts()
+                .find(|(process, _)| Some(process.identity.pid) == pid)
+                .and_then(|(_, part)| snapshot.gpu(part.gpu));
+            let finding = Finding::new(
+                severity,
+                code,
+                format!("{}'s model {} {predicate}", report.kind.label, model.name),
+            );
+            findings.push(Finding { pid, gpu: gpu.map(|gpu| gpu.device.address.clone()), ..finding });
+        };
+        match model.gpu_share() {
+            Some(0.0) => say(Severity::Warning, Code::ModelOnCpu, "runs wholly on the CPU.".into()),
+            Some(share) if share < 0.995 => {
+                say(
+                    Severity::Warning,
+                    Code::ModelOnCpu,
+                    format!("runs {:.0}% on the CPU, which slows all of it.", (1.0 - share) * 100.0),
+                );
+            }
+            None if is_off_gpu => say(
+                Severity::Info,
+                Code::ModelOnCpu,
+                "runs wholly on the CPU: none of the server's processes holds a GPU.".into(),
+            ),
+            _ => {}
+        }
+        let measured = placement.gpu_memory.or(is_off_gpu.then_some(Bytes::ZERO));
+        if let Some((claimed, measured)) = model.size_vram.zip(measured)
+            && claimed.max(measured) - claimed.min(measured) > OVERHEAD.max(Bytes(claimed.0 / 4))
+        {
+            let severity = if measured < claimed { Severity::Warning } else { Severity::Info };
+            say(
+                severity,
+                Code::ModelMemoryMismatch,
+                format!("is said to take {claimed} of the GPU, but the kernel counts {measured}."),
+            );
+        }
+    }
+}

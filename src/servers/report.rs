@@ -1,0 +1,119 @@
+//! What a server said about itself.
+
+use super::catalog::Kind;
+use crate::time::Timestamp;
+use crate::units::{Bytes, Pid};
+use crate::wire::http_client::Failure;
+use std::fmt;
+use std::time::Instant;
+
+#[derive(Clone)]
+pub struct Report {
+    pub kind: &'static Kind,
+    /// `None` if it was found by its address alone.
+    pub pid: Option<Pid>,
+    /// Empty if it is not known.
+    pub address: String,
+    pub remote: bool,
+    pub members: Vec<Member>,
+    /// The descriptors of all its processes can be seen.
+    pub inspectable: bool,
+    pub answer: Answer,
+}
+
+/// A process of a server's family.
+#[derive(Clone)]
+pub struct Member {
+    pub pid: Pid,
+    /// The model file, alias and port on its command line, or its parent's. They are compared, never shown.
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Answer {
+    pub trouble: Option<Trouble>,
+    pub models: Vec<Model>,
+    /// The models are listed, but the rest needs a key.
+    pub locked: bool,
+    pub load: Load,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    pub running: Option<u64>,
+    pub waiting: Option<u64>,
+    /// From 0 to 1.
+    pub kv_cache: Option<f64>,
+    /// A running total, and when it was read.
+    pub tokens: Option<(u64, Instant)>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum State {
+    #[default]
+    Loaded,
+    Loading,
+    Sleeping,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        ["loaded", "loading", "sleeping"][self as usize]
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Model {
+    pub name: String,
+    pub state: State,
+    pub size: Option<Bytes>,
+    /// The server's own claim.
+    pub size_vram: Option<Bytes>,
+    pub context: Option<u64>,
+    pub quantization: Option<String>,
+    pub expires: Option<Timestamp>,
+    /// Changes when the name comes to mean another model.
+    pub digest: Option<String>,
+    /// What the process that runs it has among its [`Member::keys`].
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trouble {
+    NotAsked,
+    TooManyServers,
+    PortUnknown,
+    OtherNamespace,
+    ForeignAddress,
+    Https,
+    Connection(Failure),
+    Status(u16),
+    Loading,
+    NeedsKey,
+    Unexpected,
+    TooManyModels,
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Trouble::NotAsked => "not asked: probing is off",
+            Trouble::TooManyServers => "not asked: too many servers",
+            Trouble::PortUnknown => "port unknown",
+            Trouble::OtherNamespace => {
+                "not asked: entering its network namespace needs root and CAP_SYS_ADMIN"
+            }
+            Trouble::ForeignAddress => "not asked: not a local address",
+            Trouble::Https => "not asked: https is unsupported",
+            Trouble::Connection(Failure::Refused) => "refused",
+            Trouble::Connection(Failure::Unreachable) => "unreachable",
+            Trouble::Connection(Failure::TimedOut) => "no reply",
+            Trouble::Connection(Failure::TooLarge) => "reply over 4 MiB",
+            Trouble::Connection(Failure::NotHttp) | Trouble::Unexpected => "unexpected reply",
+            Trouble::Status(code) => return write!(f, "HTTP {code}"),
+            Trouble::Loading => "loading",
+            Trouble::NeedsKey => "needs a key",
+            Trouble::TooManyModels => "over 256 models",
+        })
+    }
+}
