@@ -3,8 +3,9 @@ CARGO ?= cargo
 PCI_IDS ?= /usr/share/misc/pci.ids
 ARCH := $(shell uname -m)
 BINARY := target/gpuwho
+SHARE = $(DESTDIR)$(PREFIX)/share
 
-.PHONY: build demo test bless gpu-ids unicode-tables clean
+.PHONY: build demo test bless bench install dist gpu-ids unicode-tables clean
 
 build:
 	@CARGO="$(CARGO)" tests/tools/build-static $(ARCH) $(BINARY)
@@ -19,6 +20,27 @@ test:
 # Rewrites tests/golden from the current output; read the diff.
 bless:
 	BLESS=1 $(CARGO) test --locked --test cli
+
+bench: build
+	@CARGO_TARGET_DIR=target/unpaced tests/tools/build-static $(ARCH) target/unpaced/gpuwho --features unpaced
+	unshare $$([ $$(id -u) = 0 ] || echo -Ur) -mnpf --kill-child --mount-proc \
+		python3 -B tests/bench/main.py $(BINARY) target/unpaced/gpuwho $(PARTS)
+
+# Under sudo there may be no Rust, so a binary that is up to date is taken as it is.
+$(BINARY): Cargo.toml Cargo.lock $(shell find src -type f)
+	@$(MAKE) --no-print-directory build
+
+install: $(BINARY)
+	install -Dm755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/gpuwho"
+	$(BINARY) generate man | install -Dm644 /dev/stdin "$(SHARE)/man/man1/gpuwho.1"
+	$(BINARY) generate bash | install -Dm644 /dev/stdin "$(SHARE)/bash-completion/completions/gpuwho"
+	$(BINARY) generate zsh | install -Dm644 /dev/stdin "$(SHARE)/zsh/site-functions/_gpuwho"
+	$(BINARY) generate fish | install -Dm644 /dev/stdin "$(SHARE)/fish/vendor_completions.d/gpuwho.fish"
+
+dist:
+	tests/tools/build-static x86_64 dist/gpuwho-x86_64
+	tests/tools/build-static aarch64 dist/gpuwho-aarch64
+	cd dist && sha256sum gpuwho-* > SHA256SUMS
 
 gpu-ids:
 	python3 tests/tools/gpu_ids.py $(PCI_IDS) > src/kernel/gpu.ids.new

@@ -78,6 +78,32 @@ impl fmt::Display for Bytes {
     }
 }
 
+/// A size, or a share of whatever the whole is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    Size(Bytes),
+    Percent(f64),
+}
+
+impl Amount {
+    pub fn parse(typed: &str) -> Option<Amount> {
+        let percent = split_unit(typed).filter(|(number, unit)| unit == "%" && *number <= 100.0);
+        percent.map(|(number, _)| Amount::Percent(number)).or_else(|| Bytes::parse(typed).map(Amount::Size))
+    }
+
+    pub fn of(self, whole: Option<Bytes>) -> Option<Bytes> {
+        match self {
+            Amount::Size(size) => Some(size),
+            Amount::Percent(percent) => whole.map(|whole| Bytes((whole.0 as f64 * percent / 100.0) as u64)),
+        }
+    }
+
+    /// An unknown size meets nothing.
+    pub fn is_met_by(self, size: Option<Bytes>, whole: Option<Bytes>) -> bool {
+        size.zip(self.of(whole)).is_some_and(|(size, least)| size >= least)
+    }
+}
+
 /// The sum of the sizes that are known, or `None` if none is.
 pub fn sum_known(sizes: impl IntoIterator<Item = Option<Bytes>>) -> Option<Bytes> {
     sizes.into_iter().flatten().reduce(|a, b| a + b)

@@ -1,9 +1,11 @@
 //! The table of flags.
 
 use super::Command::{self, *};
+use super::settings::DEFAULT_REFRESH;
 use super::typed::{Parsed, Typed};
 use super::{Color, Format, Settings};
 use crate::model::owners::OwnerKind;
+use crate::view::columns::{Column, GPUS, PS};
 
 pub struct Flag {
     /// As the help shows it: `-r, --refresh [SECONDS]`. A value with `|` lists its choices.
@@ -60,20 +62,60 @@ fn add<T>(setting: &mut Vec<T>, values: Vec<T>) -> Parsed<()> {
     Ok(())
 }
 
+pub fn columns_named(table: &'static [Column], list: &str) -> Parsed<Vec<&'static Column>> {
+    let known = || format!("columns among {}", Vec::from_iter(table.iter().map(Column::name)).join(", "));
+    Typed(list.into())
+        .list(|name| table.iter().find(|column| column.is_named(&name.text())).ok_or_else(known))
+}
+
+/// The benchmark's own build runs 10,000 refreshes back to back.
+const FASTEST_REFRESH: f64 = if cfg!(feature = "unpaced") { 0.0 } else { 0.2 };
+
 /// The commands that read the machine.
-const READERS: &[Command] = &[Snapshot];
+const READERS: &[Command] = &[Snapshot, Ps, Gpus];
 /// The commands that draw for people.
 const DRAWERS: &[Command] = &[Snapshot];
 
 pub static FLAGS: &[Flag] = &[
-    flag("--sample SECONDS", &[Snapshot], "Read twice, this far apart, to get GPU% and CPU%", |s, v| {
-        set(&mut s.sample, v.seconds(0.01)?)
+    flag(
+        "-r, --refresh [SECONDS]",
+        &[Snapshot],
+        "Live view, every 2 seconds or as given; at least 0.2",
+        |s, v| {
+            set(&mut s.refresh, if v.0.is_empty() { DEFAULT_REFRESH } else { v.seconds(FASTEST_REFRESH)? })
+        },
+    ),
+    flag("-n, --count N", &[Snapshot], "Stop after N refreshes", |s, v| {
+        set(&mut s.count, v.number(1..=u64::from(u32::MAX))?)
     }),
-    flag("--json", &[Snapshot], "Print JSON", |s, _| set(&mut s.format, Format::Json)),
+    flag("--holders", &[Ps], "Everyone who keeps a GPU open; into a pipe, only their PIDs", |s, _| {
+        set(&mut s.holders, true)
+    }),
+    flag("--all", &[Ps], "With --holders, also systemd and logind", |s, _| set(&mut s.all, true)),
+    flag("--min-free SIZE", &[Gpus], "Only GPUs with this much room (20G, 50%), freest first", |s, v| {
+        set(&mut s.min_free, v.amount()?)
+    }),
+    flag("-o, --columns COLUMNS", &[Ps], "Which columns, with commas", |s, v| {
+        add(&mut s.columns, columns_named(PS, &v.text())?)
+    }),
+    flag("-o, --columns COLUMNS", &[Gpus], "Which columns, with commas", |s, v| {
+        add(&mut s.columns, columns_named(GPUS, &v.text())?)
+    }),
+    flag("--no-header", &[Ps, Gpus], "Leave out the first line", |s, _| set(&mut s.no_header, true)),
+    flag("--bytes", &[Ps, Gpus], "Print sizes as plain bytes", |s, _| set(&mut s.bytes, true)),
+    flag(
+        "--sample SECONDS",
+        &[Snapshot, Ps, Gpus],
+        "Read twice, this far apart, to get GPU% and CPU%",
+        |s, v| set(&mut s.sample, v.seconds(0.01)?),
+    ),
+    flag("--json", &[Snapshot], "Print JSON; with -r, one line a refresh", |s, _| {
+        set(&mut s.format, Format::Json)
+    }),
     flag("--gpu GPU", READERS, "Only this GPU: its index, address or UUID; repeatable", |s, v| {
         add(&mut s.selection.gpus, v.list(|gpu| Ok(gpu.text()))?)
     }),
-    flag("--pid PID", &[Snapshot], "Only this process; repeatable", |s, v| {
+    flag("--pid PID", &[Snapshot, Ps], "Only this process; repeatable", |s, v| {
         add(&mut s.selection.pids, v.list(|pid| pid.number(1..=i32::MAX as u32))?)
     }),
     flag("--by container|pod|job|user|unit", &[Snapshot], "Sum the table by owner", |s, v| {

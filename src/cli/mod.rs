@@ -2,11 +2,13 @@
 
 pub mod commands;
 mod flags;
+mod generate;
 pub mod help;
 mod parse;
 mod settings;
 mod typed;
 
 pub use commands::Command;
-pub use parse::{UsageError, parse};
+pub use flags::columns_named;
+pub use parse::{UsageError, generator, parse};
 pub use settings::{Color, Format, Settings};

@@ -2,6 +2,7 @@
 
 use super::commands::COMMANDS;
 use super::flags::{self, FLAGS, Flag};
+use super::generate::{self, Generator};
 use super::typed::{Parsed, Typed};
 use super::{Command, Settings};
 use crate::text::{clean_name, closest};
@@ -127,7 +128,19 @@ fn check_combination(settings: &Settings) -> Parsed<()> {
     } else if settings.operands.is_empty() && !operands.is_empty() && !operands.starts_with('[') {
         return Err(format!("missing {operands}"));
     }
-    Ok(())
+    let is_live = settings.interval().is_some();
+    let clashes = [(
+        is_live && settings.sample.is_some(),
+        "--sample is for one snapshot; a live view has rates already",
+    )];
+    clashes.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, message)| Err(message.into()))
+}
+
+pub fn generator(settings: &Settings) -> Parsed<Generator> {
+    let kind = &settings.operands[0];
+    Typed(kind.clone())
+        .choice(&generate::KINDS)
+        .map_err(|expected| format!("expected {expected}, not '{}'", shown(kind)))
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 use super::Command;
 use crate::model::owners::OwnerKind;
 use crate::model::selection::Selection;
+use crate::units::Amount;
+use crate::view::columns::Column;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -33,6 +35,8 @@ pub struct Settings {
     pub probe: Option<bool>,
     pub timeout: Option<Duration>,
     pub sample: Option<Duration>,
+    pub refresh: Option<Duration>,
+    pub count: Option<u64>,
     pub selection: Selection,
 
     pub format: Format,
@@ -41,9 +45,22 @@ pub struct Settings {
     pub ascii: bool,
     pub color: Color,
     pub width: Option<usize>,
+
+    pub columns: Vec<&'static Column>,
+    pub no_header: bool,
+    pub bytes: bool,
+    pub holders: bool,
+    pub min_free: Option<Amount>,
 }
 
+pub const DEFAULT_REFRESH: Duration = Duration::from_secs(2);
+
 impl Settings {
+    /// `None` unless a live view is wanted.
+    pub fn interval(&self) -> Option<Duration> {
+        self.refresh.or(self.count.map(|_| DEFAULT_REFRESH))
+    }
+
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(3))
     }

@@ -1,6 +1,6 @@
 //! A value as the user typed it. Each reading's error says what was expected.
 
-use crate::units::parse_duration;
+use crate::units::{Amount, parse_duration};
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -29,6 +29,10 @@ impl Typed {
     pub fn seconds(&self, least: f64) -> Parsed<Duration> {
         let duration = parse_duration(&self.text()).filter(|duration| duration.as_secs_f64() >= least);
         duration.ok_or_else(|| format!("a time of at least {least} seconds, such as 5, 0.5 or 2m"))
+    }
+
+    pub fn amount(&self) -> Parsed<Amount> {
+        Amount::parse(&self.text()).ok_or("a size such as 20G or 512 MiB, or a share such as 10%".into())
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<T> {

@@ -38,6 +38,8 @@ pub struct Options {
     /// The time between collections; `None` if there is only one.
     pub interval: Option<Duration>,
     pub with_processes: bool,
+    /// Also find processes that have closed a GPU but still map it, which costs a read of every `maps`.
+    pub with_mappings: bool,
     pub may_run_programs: bool,
     pub lookout: Option<Lookout>,
 }
@@ -138,6 +140,7 @@ impl Collector {
             may_touch: may_touch.clone(),
             earlier: survey.holders.clone(),
             lookout: self.options.lookout,
+            with_mappings: self.options.with_mappings,
         }
         .start(lanes);
         let devices = survey.devices.clone();
@@ -200,6 +203,10 @@ impl Collector {
             None => {}
         }
         self.add_nvidia(lanes, &mut sample, deadlines);
+        // A container's first process is its job, not its init.
+        if let Some(init) = sample.processes.get_mut(&1) {
+            init.is_system |= !sample.host.in_pid_namespace;
+        }
         if self.options.interval.is_some() {
             self.pacing.remember(&sample.devices, &sample.holders);
         }

@@ -48,8 +48,10 @@ fn read(reader: &mut Reader, pid: Pid) -> Option<Process> {
     // Any program can call itself systemd, so the executable decides wherever it can be seen.
     let executable = reader.link(&folder, "exe").unwrap_or_else(|_| name.clone());
     Some(Process {
-        is_system: pid == 1
-            || matches!(base_name(executable.trim_end_matches(" (deleted)")), "systemd" | "systemd-logind"),
+        is_system: matches!(
+            base_name(executable.trim_end_matches(" (deleted)")),
+            "systemd" | "systemd-logind"
+        ),
         name,
         program,
         script,

@@ -81,6 +81,11 @@ pub struct Open {
     pub statistics: Option<Arc<Statistics>>,
 }
 
+impl Open {
+    /// Stands for the number where there is only a mapping.
+    pub const MAPPING: u32 = u32::MAX;
+}
+
 pub struct Statistics {
     pub info: Fdinfo,
     pub read_at: Instant,

@@ -2,13 +2,14 @@
 
 use super::nodes::{Nodes, Target};
 use super::sample::{DeviceSample, Open, Statistics, is_asleep};
-use crate::kernel::fdinfo;
+use crate::kernel::{fdinfo, process};
 use crate::order::Arrange;
 use crate::os::lanes::{Lanes, Task};
 use crate::os::reader::{ProcessFolder, ReadError, Reader, Scope};
 use crate::os::{self, lock};
 use crate::units::Pid;
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -36,6 +37,7 @@ pub struct Scan {
     pub may_touch: Arc<Vec<bool>>,
     pub earlier: Arc<BTreeMap<Pid, Vec<Open>>>,
     pub lookout: Option<Lookout>,
+    pub with_mappings: bool,
 }
 
 #[derive(Default)]
@@ -95,12 +97,27 @@ impl Scan {
             }
         }
         opens.retain_mut(|open| self.read_statistics(reader, pid, open, earlier));
+        if self.with_mappings {
+            self.add_mappings(reader, pid, &mut opens);
+        }
         if !opens.is_empty() {
             lock(found).holders.insert(pid, opens);
         }
         if relist && self.lookout.is_some_and(|lookout| lookout(reader, pid)) {
             lock(found).spotted.push(pid);
         }
+    }
+
+    fn add_mappings(&self, reader: &mut Reader, pid: Pid, opens: &mut Vec<Open>) {
+        let mut visit = |line: &[u8]| {
+            let target = process::mapped_device(line).and_then(|path| self.nodes.target_by_name(path));
+            let new = target.filter(|&target| opens.iter().all(|open| open.target != target));
+            opens.extend(new.map(|target| Open { number: Open::MAPPING, target, statistics: None }));
+            ControlFlow::Continue(())
+        };
+        let _ = reader.scoped(Scope::of("cmdline", ""), |reader| {
+            reader.lines(&ProcessFolder::new(pid), "maps", &mut visit)
+        });
     }
 
     /// False if the descriptor has been closed meanwhile.
@@ -144,5 +161,42 @@ impl Scan {
             }
         }
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::collect::roster::Roster;
+    use std::process::{Command, Stdio};
+    use std::time::Duration;
+
+    /// The allocations of a first scan and of a refresh, on the real `/proc`.
+    fn allocations(pids: &[Pid]) -> usize {
+        let (mut reader, found) = (Reader::unwatched("/".as_ref()), Mutex::default());
+        let (nodes, devices, may_touch, earlier) = Default::default();
+        let lookout = Some(crate::servers::is_of_interest as Lookout);
+        let scan =
+            Scan { visits: Vec::new(), nodes, devices, may_touch, earlier, lookout, with_mappings: false };
+        let work = || {
+            let interval = Some(Duration::from_secs(2));
+            let (roster, _) = Roster::default().next(&mut reader, &scan.earlier, interval);
+            pids.iter().for_each(|&pid| scan.visit(&mut reader, Visit { pid, relist: true }, &found));
+            roster.next(&mut reader, &scan.earlier, interval)
+        };
+        crate::fuzz::heap_use(work).allocations
+    }
+
+    #[test]
+    fn processes_and_descriptors_without_a_gpu_cost_no_allocation() {
+        let before = allocations(&[std::process::id()]);
+        let _descriptors: Vec<_> = (0..300).map(|_| std::fs::File::open("/proc/uptime").unwrap()).collect();
+        let mut children: Vec<_> =
+            (0..100).map(|_| Command::new("cat").stdin(Stdio::piped()).spawn().unwrap()).collect();
+        let after =
+            allocations(&Vec::from_iter(children.iter().map(|child| child.id()).chain([std::process::id()])));
+        children.iter_mut().for_each(|child| _ = child.wait());
+        // Three lists grow by doubling.
+        assert!(after <= before + 15, "{before} allocations, then {after}");
     }
 }

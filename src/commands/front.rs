@@ -1,13 +1,17 @@
 //! The front process: it starts the worker and passes its output on.
 
 use super::session::Session;
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, Status};
 use crate::cli::Settings;
 use crate::os::signals::{self, Signal};
 use crate::os::worker::{Ending, Event, Front, Worker};
 use crate::os::{reason, terminal};
 use rustix::fd::RawFd;
 use rustix::io::Errno;
+use std::time::{Duration, Instant};
+
+/// The status after Ctrl+C.
+pub const INTERRUPTED: Status = 130;
 
 /// What the worker does.
 pub type Job<'a> = &'a mut dyn FnMut(&mut Session<'_>, &Front) -> Outcome;
@@ -58,8 +62,16 @@ pub fn relay(worker: &Worker, output: &mut dyn FnMut(&[u8]) -> Result<(), Failur
             Event::Output(bytes) => output(&bytes)?,
             Event::Complaint(message) => terminal::complain(&message),
             Event::Exit(status) => return Ok(status),
-            Event::Signal(caught) => return Ok(signals::exit_status(caught.signal)),
+            Event::Signal(caught) => return Ok(finish(worker, signals::exit_status(caught.signal))),
             Event::Screen(_) | Event::Input | Event::Timeout => {}
         }
     }
+}
+
+/// Asks the worker to end, and reaps it if it does so at once.
+pub fn finish(worker: &Worker, status: Status) -> Status {
+    worker.stop();
+    let deadline = Instant::now() + Duration::from_millis(100);
+    while Instant::now() < deadline && !matches!(worker.next_event(None, Some(deadline)), Event::Exit(_)) {}
+    status
 }

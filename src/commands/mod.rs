@@ -2,6 +2,9 @@
 
 mod appearance;
 mod front;
+mod listing;
+mod live;
+mod screen;
 mod session;
 mod snapshot;
 
@@ -59,6 +62,14 @@ fn dispatch(settings: &Settings) -> Outcome {
     match settings.command {
         command if settings.help => front::print(help::text(command).as_bytes()).map(|()| 0),
         _ if settings.version => front::print(help::version().as_bytes()).map(|()| 0),
-        Command::Snapshot => snapshot::run(settings),
+        Command::Snapshot => match settings.interval() {
+            Some(interval) => live::run(settings, interval),
+            None => snapshot::run(settings),
+        },
+        Command::Ps => listing::ps(settings),
+        Command::Gpus => listing::gpus(settings),
+        Command::Generate => {
+            front::print(cli::generator(settings).map_err(Failure::Usage)?().as_bytes()).map(|()| 0)
+        }
     }
 }

@@ -32,6 +32,7 @@ impl Session<'_> {
             timeout: settings.timeout(),
             interval: None,
             with_processes: true,
+            with_mappings: false,
             may_run_programs: may_probe,
             lookout: Some(servers::is_of_interest),
         };
@@ -65,18 +66,18 @@ impl Session<'_> {
         self.read_with_sample().0
     }
 
-    /// Takes the first of two readings, if `--sample` asks for two.
-    pub fn prime(&mut self) {
-        if let Some(pause) = self.settings.sample {
+    /// One snapshot, as the user's flags shape it.
+    pub fn snapshot(&mut self) -> Result<Snapshot, Failure> {
+        self.snapshot_after(self.settings.sample)
+    }
+
+    /// With a `pause`, there is a reading before it, so that the snapshot has rates.
+    pub fn snapshot_after(&mut self, pause: Option<Duration>) -> Result<Snapshot, Failure> {
+        if let Some(pause) = pause {
             let started = Instant::now();
             self.read();
             std::thread::sleep(pause.saturating_sub(started.elapsed()).max(pause / 2));
         }
-    }
-
-    /// One snapshot, as the user's flags shape it.
-    pub fn snapshot(&mut self) -> Result<Snapshot, Failure> {
-        self.prime();
         let mut snapshot = self.read();
         self.check_selection(&snapshot)?;
         self.settings.selection.apply(&mut snapshot);

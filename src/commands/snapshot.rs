@@ -8,17 +8,20 @@ use crate::view::{boxes, json};
 
 pub fn run(settings: &Settings) -> Outcome {
     let options = appearance::box_options(settings);
-    front::run(settings, &mut |session, front| {
-        let snapshot = session.snapshot()?;
-        match settings.format {
-            Format::Json => front.print(json::render(&snapshot, settings.by, true).as_bytes()),
-            Format::Text
-                if snapshot.absence().is_some()
-                    && snapshot.servers.iter().all(|server| server.report.pid.is_none()) => {}
-            Format::Text => front.print(boxes::render(&snapshot, options).as_bytes()),
+    front::run(settings, &mut |session, front| show(&session.snapshot()?, settings, options, front))
+}
+
+pub fn show(snapshot: &Snapshot, settings: &Settings, options: boxes::Options, front: &Front) -> Outcome {
+    let is_empty =
+        snapshot.absence().is_some() && snapshot.servers.iter().all(|server| server.report.pid.is_none());
+    match settings.format {
+        Format::Json => {
+            front.print(json::render(snapshot, settings.by, settings.interval().is_none()).as_bytes())
         }
-        Ok(status(&snapshot, front))
-    })
+        Format::Text if is_empty => {}
+        Format::Text => front.print(boxes::render(snapshot, options).as_bytes()),
+    }
+    Ok(status(snapshot, front))
 }
 
 /// Also says why, if there is no GPU.

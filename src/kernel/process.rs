@@ -1,4 +1,4 @@
-//! `/proc/PID/stat` and `/proc/PID/status`.
+//! `/proc/PID/stat`, `status` and `maps`.
 //! Documentation/filesystems/proc.rst.
 
 use super::{fdinfo::size, field, number, words};
@@ -43,6 +43,11 @@ pub fn status(bytes: &[u8]) -> Status {
     }
 }
 
+/// The path on a line of `maps`, if it lies under `/dev`.
+pub fn mapped_device(line: &[u8]) -> Option<&[u8]> {
+    words(line).nth(5).filter(|path| path.starts_with(b"/dev/") && !path.starts_with(b"/dev/shm/"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -66,6 +71,8 @@ mod tests {
 
     #[test]
     fn survives_mutation() {
-        crate::fuzz::check(&[STAT, STATUS], |bytes| (stat(bytes).is_some(), status(bytes)));
+        crate::fuzz::check(&[STAT, STATUS, "0-1 rw-s 0 0:5 9 /dev/kfd"], |bytes| {
+            (stat(bytes).is_some(), status(bytes), mapped_device(bytes).is_some())
+        });
     }
 }

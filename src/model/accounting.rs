@@ -5,7 +5,7 @@ use super::gpu::Gpu;
 use super::process::{Identity, Part, Process, Rocm, RocmLink};
 use crate::collect::device::Kind;
 use crate::collect::nodes::Target;
-use crate::collect::sample::{DeviceIndex, RocmUse, Sample};
+use crate::collect::sample::{DeviceIndex, Open, RocmUse, Sample};
 use crate::kernel::nvidia_smi::App;
 use crate::order::{Arrange, Gather};
 use crate::units::{Bytes, Pid, sum_known};
@@ -150,7 +150,8 @@ fn add_silent_holders(sample: &Sample, parts: &mut Parts) {
     for system_turn in [false, true] {
         let taken: BTreeSet<_> = parts.keys().map(|&(_, gpu)| gpu).gather();
         for (pid, opens) in sample.holders.iter().filter(|(pid, _)| is_system(*pid) == system_turn) {
-            for open in opens.iter().filter(|open| open.statistics.is_none()) {
+            for open in opens.iter().filter(|open| open.statistics.is_none() && open.number != Open::MAPPING)
+            {
                 // CUDA opens every card, and nvidia-smi has said which of them are really used.
                 let explained = matches!(open.target, Target::Nvidia(_)) && listed_by_smi.contains(pid);
                 let gpu = open.target.device();

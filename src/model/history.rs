@@ -64,7 +64,8 @@ impl History {
             gpu.trends = Trends { averages, recent: history.recent.clone() };
             self.0.insert(gpu.device.address.clone(), history);
         }
-        snapshot.averaged_seconds = seconds;
+        // The first frame has the columns for rates too, or they would jump in at the second.
+        (snapshot.averaged_seconds, snapshot.has_rates) = (seconds, true);
     }
 }
 

@@ -3,7 +3,7 @@
 use super::clients::{Attribution, Client, VramSource};
 use super::descriptions;
 use crate::collect::nodes::Target;
-use crate::collect::sample::{self, DeviceIndex, RocmUse, Sample};
+use crate::collect::sample::{self, DeviceIndex, Open, RocmUse, Sample};
 use crate::order::Gather;
 use crate::time::Timestamp;
 use crate::units::{Bytes, Pid, sum_known};
@@ -185,6 +185,8 @@ impl Part {
 pub struct Holder {
     pub identity: Identity,
     pub targets: BTreeSet<Target>,
+    /// It has no descriptor left, only mapped memory.
+    pub by_mapping_only: bool,
 }
 
 pub(super) fn holders(sample: &Sample, processes: &[Process]) -> Vec<Holder> {
@@ -209,6 +211,13 @@ pub(super) fn holders(sample: &Sample, processes: &[Process]) -> Vec<Holder> {
     }
     targets
         .into_iter()
-        .map(|(pid, targets)| Holder { identity: Identity::new(sample, pid), targets })
+        .map(|(pid, targets)| Holder {
+            identity: Identity::new(sample, pid),
+            targets,
+            by_mapping_only: sample
+                .holders
+                .get(&pid)
+                .is_some_and(|opens| opens.iter().all(|open| open.number == Open::MAPPING)),
+        })
         .collect()
 }

@@ -7,6 +7,7 @@ pub mod network;
 pub mod program;
 pub mod reader;
 pub mod root;
+pub mod screen;
 pub mod signals;
 mod stall;
 pub mod terminal;

@@ -140,6 +140,11 @@ impl Worker {
         self.request(RESIZE, [size.columns.to_le_bytes(), size.rows.to_le_bytes()].as_flattened());
     }
 
+    /// Ctrl+Z stops the worker too, and whoever continues us may not know of it.
+    pub fn resume(&self) {
+        let _ = process::kill_process(self.pid, Signal::CONT);
+    }
+
     pub fn stop(&self) {
         self.request(STOP, &[]);
     }

@@ -3,6 +3,7 @@
 
 pub mod machine;
 pub mod mock;
+pub mod pty;
 pub mod run;
 pub mod scenes;
 

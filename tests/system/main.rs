@@ -6,6 +6,8 @@ mod support;
 
 mod captures;
 mod host;
+mod packaging;
+mod refresh;
 mod samples;
 mod servers;
 

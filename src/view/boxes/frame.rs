@@ -16,6 +16,10 @@ pub struct Section {
     /// Each of one or more lines.
     pub items: Vec<Vec<Line>>,
     pub summary: Vec<Line>,
+    /// It can do with this many lines before other sections have to fold.
+    pub enough: Option<usize>,
+    /// It is the first to go from a very short window.
+    pub is_optional: bool,
 }
 
 impl Section {
@@ -25,6 +29,10 @@ impl Section {
 
     pub fn height(&self) -> usize {
         self.heading.iter().count() + self.items.iter().map(Vec::len).sum::<usize>() + self.summary.len()
+    }
+
+    pub fn comfortable_height(&self, height: usize) -> usize {
+        height.min(self.enough.unwrap_or(height))
     }
 
     /// Exactly `height` lines, and how many items they leave out.

@@ -56,20 +56,23 @@ pub fn section(snapshot: &Snapshot, gpu: &Gpu, detail: Detail, room: usize) -> S
     add("Power", flow(power(gpu), 3, room));
     add("Clock", flow(clocks(gpu), 3, room));
     let device = &gpu.device;
-    add(
-        "Bus",
-        flow(
-            [Some(Line::plain(&device.address)), link(gpu), named("driver", device.driver.clone())]
-                .into_iter()
-                .flatten(),
-            3,
-            room,
-        ),
-    );
+    if detail == Detail::Averages {
+        add(
+            "Bus",
+            flow(
+                [Some(Line::plain(&device.address)), link(gpu), named("driver", device.driver.clone())]
+                    .into_iter()
+                    .flatten(),
+                3,
+                room,
+            ),
+        );
+    }
     add("State", flow(charts::states(gpu), 3, room));
     add("Trend", trend(gpu, room));
-    if detail == Detail::Averages && !gpu.trends.averages.is_empty() {
-        add("Mean", averages(gpu, snapshot.averaged_seconds, room));
+    if !gpu.trends.averages.is_empty() {
+        let means = if detail == Detail::Averages { averages } else { brief_averages };
+        add("Mean", means(gpu, snapshot.averaged_seconds, room));
     }
 
     Section {
@@ -183,4 +186,20 @@ fn averages(gpu: &Gpu, covered: f64, room: usize) -> Vec<Line> {
     }
     columns.extend([mean("core", 4, "sclk", megahertz), mean("mem clock", 7, "mclk", megahertz)]);
     lay_out(&columns, &[0, 1, 2], room)
+}
+
+/// What fits into one line.
+fn brief_averages(gpu: &Gpu, covered: f64, room: usize) -> Vec<Line> {
+    let so_far =
+        if covered < WINDOWS[2].0 { format!(" ({} so far)", short_age(covered)) } else { String::new() };
+    let means = |(name, key, unit): (&str, &str, &str)| {
+        let each =
+            gpu.trends.averages.get(key)?.map(|mean| mean.map_or("-".into(), |mean| format!("{mean:.0}")));
+        named(name, Some(each.join("/") + unit))
+    };
+    let entries = [("load", "busy", "%"), ("power", "power", " W")].into_iter().filter_map(means);
+    flow([Line::dim(format!("1/5/15 min{so_far}"))].into_iter().chain(entries), 3, room)
+        .into_iter()
+        .take(2)
+        .collect()
 }

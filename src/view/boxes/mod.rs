@@ -4,6 +4,7 @@ mod charts;
 mod frame;
 mod gpu_detail;
 mod gpu_rows;
+pub mod live;
 mod processes;
 mod servers;
 pub mod status;
@@ -27,7 +28,7 @@ pub struct Options {
 }
 
 /// How much is said about each GPU.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Detail {
     Averages,
     Sensors,

@@ -49,7 +49,7 @@ fn is_negligible(part: &Part) -> bool {
 }
 
 pub fn section(snapshot: &Snapshot, options: Options, room: usize, footnotes: &mut Vec<Footnote>) -> Section {
-    let mut section = Section::titled("Processes");
+    let mut section = Section { enough: Some(6), ..Section::titled("Processes") };
     let group = |kind, members| Row { kind, group: Group { owner: None, members } };
     let mut rows: Vec<Row<'_>> = match options.by {
         Some(kind) => owners::groups(snapshot, kind)

@@ -8,7 +8,7 @@ use crate::units::short_age;
 use crate::view::line::{Line, Style, flow, wrap};
 
 pub fn section(snapshot: &Snapshot, room: usize) -> Option<Section> {
-    let mut section = Section::titled("Model servers");
+    let mut section = Section { enough: Some(2), is_optional: true, ..Section::titled("Model servers") };
     for server in &snapshot.servers {
         section.items.push(flow(heading(server, room), 2, room));
         for (model, placement) in server.models() {

@@ -16,7 +16,7 @@ pub fn marked(severity: Severity, message: &str, room: usize) -> Vec<Line> {
 }
 
 pub(super) fn section(snapshot: &Snapshot, many_gpus: bool, room: usize) -> Section {
-    let mut section = Section::titled("Findings");
+    let mut section = Section { enough: Some(2), ..Section::titled("Findings") };
     let mut counted = Vec::new();
     for finding in snapshot.findings.iter().filter(|finding| finding.severity > Severity::Ok || !many_gpus) {
         if counted.contains(&finding.code) {

@@ -1,0 +1,47 @@
+"""Measures gpuwho against its budgets: main.py GPUWHO UNPACED_GPUWHO [PART...]
+
+`make bench` runs this as the first process of new PID, mount and network namespaces, so that /proc holds
+only what is started here and /sys can be the demo machine's.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import scanning
+from measure import MIB, figure, heading, missed
+
+HERE = Path(__file__).resolve().parent
+REPOSITORY = HERE.parent.parent
+SHARED = Path(os.environ.get("GPUWHO_SHARED", REPOSITORY.parent / "shared"))
+
+
+def main(scratch: Path) -> None:
+    gpuwho, unpaced = (str(Path(path).resolve()) for path in sys.argv[1:3])
+    parts = sys.argv[3:] or ["quiet", "busy"]
+    os.environ.pop("OLLAMA_HOST", None)
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    root, floor = scratch / "root", str(scratch / "floor")
+    with open(REPOSITORY / "fixtures/desktop.tree") as tree:
+        subprocess.run([REPOSITORY / "fixtures/unpack", root], stdin=tree, check=True)
+    source = SHARED / "tools/scan-floor.c"
+    subprocess.run(["cc", "-O2", "-static", "-o", floor, source if source.exists() else HERE / "floor.c"], check=True)
+    script = SHARED / "reference/amd_gpu_monitor.py"
+    reference = [sys.executable, "-B", str(script)] if script.exists() else None
+
+    model = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t: ")
+    heading(f"{len(os.sched_getaffinity(0))} cores of {model}, Linux {os.uname().release}")
+    figure("Binary", Path(gpuwho).stat().st_size / MIB, "MiB", most=1.25)
+    subprocess.run(["mount", "--bind", root / "sys", "/sys"], check=True)
+    if "quiet" in parts:
+        scanning.quiet(gpuwho, floor, reference)
+    if "busy" in parts:
+        scanning.scaling(gpuwho, root, scanning.busy(gpuwho, unpaced, floor, reference))
+    print(f"\nMissed: {', '.join(missed)}" if missed else "\nEvery budget that was measured is met.")
+
+
+with tempfile.TemporaryDirectory() as folder:
+    main(Path(folder))
+sys.exit(1 if missed else 0)
