@@ -184,9 +184,12 @@ impl Reader {
     fn read(&mut self, folder: &str, name: &str, whole: bool) -> Result<&[u8]> {
         let length = self.watched(folder, name, |reader| {
             let (file, mut length) = (reader.open_file()?, 0);
+            // These come in one read, which saves asking for their end.
+            let is_one_piece = reader.path.starts_with("sys/devices/") || matches!(name, "comm" | "stat");
             while length <= SMALL_FILE_LIMIT {
                 match io::retry_on_intr(|| io::read(&file, &mut reader.buffer[length..]))? {
                     0 => return Ok(length),
+                    count if is_one_piece && count < 4096 => return Ok(length + count),
                     count => length += count,
                 }
             }
@@ -276,8 +279,7 @@ impl Reader {
     /// A link's target, which is not followed.
     pub fn link(&mut self, folder: &str, name: &str) -> Result<String> {
         self.watched(folder, name, |reader| {
-            let link = reader.root.resolve(&reader.path, OFlags::PATH | OFlags::NOFOLLOW)?;
-            let length = fs::readlinkat_raw(link, "", &mut reader.buffer[..])?;
+            let length = reader.root.read_link(&reader.path, &mut reader.buffer)?;
             Ok(crate::text::clean(&reader.buffer[..length]))
         })
     }

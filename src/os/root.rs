@@ -1,6 +1,6 @@
 //! The folder that stands for `/`, and how a path is resolved without ever leaving it.
 
-use rustix::fd::{AsFd, OwnedFd};
+use rustix::fd::{AsFd, AsRawFd, OwnedFd};
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 use std::path::{Path, PathBuf};
@@ -113,7 +113,23 @@ impl Root {
 
     /// `path` without links. `on_link` gets the place and target of each link on the way.
     pub(super) fn real_path(&self, path: &str, on_link: &mut dyn FnMut(String, &str)) -> Result<String> {
+        // The kernel knows the answer, and a walk costs three system calls for each component.
+        if self.is_system() && self.live_proc {
+            let entry = self.resolve(path, OFlags::PATH)?;
+            if let Ok(real) =
+                fs::readlinkat(&self.folder, format!("proc/self/fd/{}", entry.as_raw_fd()), Vec::new())
+            {
+                return Ok(real.to_string_lossy().trim_start_matches('/').into());
+            }
+        }
         self.walk(path, true, on_link).map(|steps| joined(&steps))
+    }
+
+    pub(super) fn read_link(&self, path: &str, target: &mut [u8]) -> Result<usize> {
+        match self.confinement {
+            Confinement::NotNeeded => fs::readlinkat_raw(&self.folder, path, target),
+            _ => fs::readlinkat_raw(self.resolve(path, OFlags::PATH | OFlags::NOFOLLOW)?, "", target),
+        }
     }
 
     /// Holds each component open, so that a folder swapped for a link meanwhile cannot lead outside.

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -23,9 +24,9 @@ class Cost:
 def once(command: Command, statuses: tuple[int, ...] = (0,)) -> Cost:
     """Children that the program reaps are included."""
     quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
-    environment = dict(os.environb)
+    program, environment = shutil.which(command[0]) or command[0], {"PATH": os.environ["PATH"]}
     started = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawnp(command[0], command, environment, file_actions=quiet), 0)
+    _, status, usage = os.wait4(os.posix_spawn(program, command, environment, file_actions=quiet), 0)
     wall = time.perf_counter() - started
     if os.waitstatus_to_exitcode(status) not in statuses:
         raise SystemExit(f"{command} ended with {os.waitstatus_to_exitcode(status)}")
