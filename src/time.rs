@@ -98,6 +98,45 @@ impl fmt::Display for Timestamp {
     }
 }
 
+/// A point in time as people type it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Moment {
+    Ago(f64),
+    /// Seconds after the start of a recording.
+    Offset(f64),
+    Unix(f64),
+    /// Seconds after local midnight.
+    OfDay(f64),
+    /// Its zone may be the local one, which only the system knows.
+    Date(String),
+}
+
+impl Moment {
+    /// Reads `2h`, `2h ago`, `+90s`, `03:00`, `2026-12-25 03:00`, RFC 3339 or Unix seconds.
+    pub fn parse(typed: &str) -> Option<Moment> {
+        let span = |text: &str| crate::units::parse_duration(text).map(|span| span.as_secs_f64());
+        let unix = typed.trim_start_matches('@').parse().ok().filter(|seconds| (1e9..1e11).contains(seconds));
+        (unix.map(Moment::Unix))
+            .or_else(|| typed.strip_prefix('+').and_then(span).map(Moment::Offset))
+            .or_else(|| span(typed.trim_start_matches('-').trim_end_matches("ago")).map(Moment::Ago))
+            .or_else(|| seconds_of_day(typed).map(Moment::OfDay))
+            .or_else(|| Timestamp::parse(typed, |_| 0).map(|_| Moment::Date(typed.into())))
+    }
+
+    /// A time of day is the last such time up to `end`.
+    pub fn unix_seconds(&self, now: f64, [start, end]: [f64; 2], local_offset: &dyn Fn(f64) -> i32) -> f64 {
+        match self {
+            Moment::Ago(seconds) => now - seconds,
+            Moment::Offset(seconds) => start + seconds,
+            Moment::Unix(seconds) => *seconds,
+            Moment::OfDay(seconds) => {
+                end - (end + f64::from(local_offset(end)) - seconds).rem_euclid(86400.0)
+            }
+            Moment::Date(typed) => Timestamp::parse(typed, local_offset).unwrap_or_default().unix_seconds,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

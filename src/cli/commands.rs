@@ -6,6 +6,10 @@ pub enum Command {
     Snapshot,
     Ps,
     Gpus,
+    Doctor,
+    Check,
+    Capture,
+    Serve,
     Generate,
 }
 
@@ -21,6 +25,8 @@ pub struct About {
 }
 
 const USUAL_STATUS: &str = "0 success, 1 error, 2 usage, 3 no GPU, 128+N ended by signal N";
+
+const PLUGIN_STATUS: &str = "0 OK, 1 warning, 2 critical, 3 unknown or usage";
 
 pub static COMMANDS: &[About] = &[
     About {
@@ -60,6 +66,50 @@ pub static COMMANDS: &[About] = &[
         exit_status: "0 success, 1 error or no GPU with that much room, 2 usage, 3 no GPU",
     },
     About {
+        command: Command::Doctor,
+        name: "doctor",
+        operands: "",
+        summary: "Say why a GPU is missing or sick, and what to do next",
+        examples: &[
+            ("sudo gpuwho doctor --expect-gpus 8", "a server with eight cards"),
+            ("journalctl -k -b -1 | gpuwho doctor --log -", "the boot before this one"),
+        ],
+        exit_status: PLUGIN_STATUS,
+    },
+    About {
+        command: Command::Check,
+        name: "check",
+        operands: "",
+        summary: "Print one status line, as a Nagios or Icinga plugin",
+        examples: &[
+            ("gpuwho check --expect-gpus 8 --max-temp 90", "for a monitoring system"),
+            ("until gpuwho check --min-free 20G; do sleep 5; done", "wait for room"),
+        ],
+        exit_status: PLUGIN_STATUS,
+    },
+    About {
+        command: Command::Capture,
+        name: "capture",
+        operands: "",
+        summary: "Write a tar of what gpuwho reads, for a bug report",
+        examples: &[
+            ("sudo gpuwho capture -o box.tar", "take it"),
+            ("mkdir box && tar -xf box.tar -C box && gpuwho --root box", "look at it elsewhere"),
+        ],
+        exit_status: "0 success, also without a GPU, 1 error, 2 usage",
+    },
+    About {
+        command: Command::Serve,
+        name: "serve",
+        operands: "[FILE]",
+        summary: "Serve /metrics and /snapshot.json, and the live page of a recording",
+        examples: &[
+            ("gpuwho serve --host 0.0.0.0", "for Prometheus on another machine"),
+            ("gpuwho serve run.gpuwho", "follow a recording in the browser"),
+        ],
+        exit_status: "1 error, 2 usage, 128+N ended by signal N",
+    },
+    About {
         command: Command::Generate,
         name: "generate",
         operands: "man|bash|zsh|fish",
@@ -83,11 +133,15 @@ impl Command {
         format!("gpuwho {}", self.about().name).trim_end().into()
     }
 
+    fn is_plugin(self) -> bool {
+        matches!(self, Command::Check | Command::Doctor)
+    }
+
     pub fn usage_status(self) -> u8 {
-        2
+        if self.is_plugin() { 3 } else { 2 }
     }
 
     pub fn error_status(self) -> u8 {
-        1
+        if self.is_plugin() { 3 } else { 1 }
     }
 }

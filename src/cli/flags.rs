@@ -72,9 +72,9 @@ pub fn columns_named(table: &'static [Column], list: &str) -> Parsed<Vec<&'stati
 const FASTEST_REFRESH: f64 = if cfg!(feature = "unpaced") { 0.0 } else { 0.2 };
 
 /// The commands that read the machine.
-const READERS: &[Command] = &[Snapshot, Ps, Gpus];
+const READERS: &[Command] = &[Snapshot, Ps, Gpus, Doctor, Check, Capture, Serve];
 /// The commands that draw for people.
-const DRAWERS: &[Command] = &[Snapshot];
+const DRAWERS: &[Command] = &[Snapshot, Doctor];
 
 pub static FLAGS: &[Flag] = &[
     flag(
@@ -93,7 +93,7 @@ pub static FLAGS: &[Flag] = &[
     }),
     flag("--all", &[Ps], "With --holders, also systemd and logind", |s, _| set(&mut s.all, true)),
     flag("--min-free SIZE", &[Gpus], "Only GPUs with this much room (20G, 50%), freest first", |s, v| {
-        set(&mut s.min_free, v.amount()?)
+        set(&mut s.thresholds.min_free, v.amount()?)
     }),
     flag("-o, --columns COLUMNS", &[Ps], "Which columns, with commas", |s, v| {
         add(&mut s.columns, columns_named(PS, &v.text())?)
@@ -109,12 +109,57 @@ pub static FLAGS: &[Flag] = &[
         "Read twice, this far apart, to get GPU% and CPU%",
         |s, v| set(&mut s.sample, v.seconds(0.01)?),
     ),
-    flag("--json", &[Snapshot], "Print JSON; with -r, one line a refresh", |s, _| {
-        set(&mut s.format, Format::Json)
+    flag("--json", &[Snapshot], "Print JSON; with -r, one line a refresh", |s, _| s.choose(Format::Json)),
+    flag("--json", &[Doctor], "Print JSON", |s, _| s.choose(Format::Json)),
+    flag("--prometheus", &[Snapshot], "Print metrics, as for the textfile collector", |s, _| {
+        s.choose(Format::Prometheus)
     }),
-    flag("--gpu GPU", READERS, "Only this GPU: its index, address or UUID; repeatable", |s, v| {
-        add(&mut s.selection.gpus, v.list(|gpu| Ok(gpu.text()))?)
+    flag("--pid-labels", &[Snapshot, Serve], "Also give metrics for each process", |s, _| {
+        set(&mut s.pid_labels, true)
     }),
+    flag("--min-free SIZE", &[Check], "Critical if a GPU has less memory free (20G, 10%)", |s, v| {
+        set(&mut s.thresholds.min_free, v.amount()?)
+    }),
+    flag("--max-temp CELSIUS", &[Check], "Critical if any sensor of a GPU is hotter", |s, v| {
+        set(&mut s.thresholds.max_celsius, v.celsius()?)
+    }),
+    flag("--expect-gpus N", &[Check, Doctor], "Critical if fewer physical cards work", |s, v| {
+        set(&mut s.thresholds.expected_gpus, v.number(0..=4096)?)
+    }),
+    flag("--ignore CODE", &[Check, Doctor], "Mute findings of this code; repeatable", |s, v| {
+        add(&mut s.thresholds.ignored, v.list(|code| code.code())?)
+    }),
+    flag(
+        "--log FILE",
+        &[Doctor],
+        "Read this dmesg, journal or syslog text, not /dev/kmsg; - is standard input",
+        |s, v| set(&mut s.log, v.path()?),
+    ),
+    flag(
+        "--since AGE",
+        &[Doctor],
+        "Leave out older errors in the kernel log: 2h, 03:00 or a date",
+        |s, v| set(&mut s.since, v.moment()?),
+    ),
+    flag("--since AGE", &[Check, Serve], "Also judge the kernel log, this far back", |s, v| {
+        set(&mut s.since, v.moment()?)
+    }),
+    flag("-o, --output FILE", &[Capture], "Write to this new file, not to standard output", |s, v| {
+        set(&mut s.output, v.path()?)
+    }),
+    flag("--force", &[Capture], "Replace that file if it exists", |s, _| set(&mut s.force, true)),
+    flag("--host ADDRESS", &[Serve], "Listen there; default 127.0.0.1", |s, v| {
+        set(&mut s.host, v.address()?)
+    }),
+    flag("--port N", &[Serve], "Default 9846; 0 takes a free one", |s, v| {
+        set(&mut s.port, v.number(0..=u16::MAX)?)
+    }),
+    flag(
+        "--gpu GPU",
+        &[Snapshot, Ps, Gpus, Doctor, Check, Serve],
+        "Only this GPU: its index, address or UUID; repeatable",
+        |s, v| add(&mut s.selection.gpus, v.list(|gpu| Ok(gpu.text()))?),
+    ),
     flag("--pid PID", &[Snapshot, Ps], "Only this process; repeatable", |s, v| {
         add(&mut s.selection.pids, v.list(|pid| pid.number(1..=i32::MAX as u32))?)
     }),

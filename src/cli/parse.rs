@@ -3,6 +3,7 @@
 use super::commands::COMMANDS;
 use super::flags::{self, FLAGS, Flag};
 use super::generate::{self, Generator};
+use super::settings::Format;
 use super::typed::{Parsed, Typed};
 use super::{Command, Settings};
 use crate::text::{clean_name, closest};
@@ -129,10 +130,24 @@ fn check_combination(settings: &Settings) -> Parsed<()> {
         return Err(format!("missing {operands}"));
     }
     let is_live = settings.interval().is_some();
-    let clashes = [(
-        is_live && settings.sample.is_some(),
-        "--sample is for one snapshot; a live view has rates already",
-    )];
+    let clashes = [
+        (is_live && settings.sample.is_some(), "--sample is for one snapshot; a live view has rates already"),
+        (
+            is_live && settings.format == Format::Prometheus,
+            "--prometheus is for one reading; for more, use 'gpuwho serve'",
+        ),
+        (settings.has_two_formats, "choose one of --json and --prometheus"),
+        (
+            settings.pid_labels
+                && settings.command == Command::Snapshot
+                && settings.format != Format::Prometheus,
+            "--pid-labels needs --prometheus",
+        ),
+        (
+            settings.format == Format::Prometheus && settings.by.is_some(),
+            "--prometheus sums by every owner, so it takes no --by",
+        ),
+    ];
     clashes.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, message)| Err(message.into()))
 }
 

@@ -1,11 +1,13 @@
 //! What the user asked for.
 
 use super::Command;
+use crate::model::check::Thresholds;
 use crate::model::owners::OwnerKind;
 use crate::model::selection::Selection;
-use crate::units::Amount;
+use crate::time::Moment;
 use crate::view::columns::Column;
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,6 +16,7 @@ pub enum Format {
     #[default]
     Text,
     Json,
+    Prometheus,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,6 +43,7 @@ pub struct Settings {
     pub selection: Selection,
 
     pub format: Format,
+    pub(super) has_two_formats: bool,
     pub by: Option<OwnerKind>,
     pub all: bool,
     pub ascii: bool,
@@ -50,7 +54,14 @@ pub struct Settings {
     pub no_header: bool,
     pub bytes: bool,
     pub holders: bool,
-    pub min_free: Option<Amount>,
+    pub thresholds: Thresholds,
+    pub log: Option<PathBuf>,
+    pub since: Option<Moment>,
+    pub output: Option<PathBuf>,
+    pub force: bool,
+    pub host: Option<IpAddr>,
+    pub port: Option<u16>,
+    pub pid_labels: bool,
 }
 
 pub const DEFAULT_REFRESH: Duration = Duration::from_secs(2);
@@ -59,6 +70,12 @@ impl Settings {
     /// `None` unless a live view is wanted.
     pub fn interval(&self) -> Option<Duration> {
         self.refresh.or(self.count.map(|_| DEFAULT_REFRESH))
+    }
+
+    pub(super) fn choose(&mut self, format: Format) -> Result<(), String> {
+        self.has_two_formats |= self.format != Format::Text && self.format != format;
+        self.format = format;
+        Ok(())
     }
 
     pub fn timeout(&self) -> Duration {

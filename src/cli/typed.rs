@@ -1,8 +1,11 @@
 //! A value as the user typed it. Each reading's error says what was expected.
 
+use crate::model::finding::Code;
+use crate::time::Moment;
 use crate::units::{Amount, parse_duration};
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -33,6 +36,33 @@ impl Typed {
 
     pub fn amount(&self) -> Parsed<Amount> {
         Amount::parse(&self.text()).ok_or("a size such as 20G or 512 MiB, or a share such as 10%".into())
+    }
+
+    pub fn moment(&self) -> Parsed<Moment> {
+        Moment::parse(&self.text())
+            .ok_or("an age such as 2h, or a time such as 03:00 or 2026-12-25T03:00".into())
+    }
+
+    pub fn celsius(&self) -> Parsed<f64> {
+        let typed = crate::units::split_unit(&self.text())
+            .filter(|(_, unit)| ["", "c", "°c"].contains(&unit.as_str()));
+        typed
+            .map(|pair| pair.0)
+            .filter(|celsius| *celsius <= 200.0)
+            .ok_or("degrees Celsius, up to 200".into())
+    }
+
+    /// No name is looked up: a rescue image has no resolver.
+    pub fn address(&self) -> Parsed<IpAddr> {
+        let text = self.text().to_ascii_lowercase().replace("localhost", "127.0.0.1");
+        text.trim_matches(['[', ']']).parse().map_err(|_| "an IP address, such as 0.0.0.0 or ::1".into())
+    }
+
+    pub fn code(&self) -> Parsed<Code> {
+        let typed = self.text().to_ascii_lowercase().replace('_', "-");
+        let likely = || crate::text::closest(&typed, Code::ALL.iter().map(|code| code.name()));
+        Code::named(&typed)
+            .ok_or_else(|| format!("a finding's code, such as {}", likely().unwrap_or("low-memory")))
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<T> {

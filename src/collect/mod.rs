@@ -1,9 +1,12 @@
 //! Turns a root into a [`Sample`]. The [`Collector`] schedules the reads and remembers what it may skip.
 
+pub mod bus;
+pub mod capture;
 mod client_owners;
 pub mod device;
 mod drivers;
 pub mod host;
+pub mod inspection;
 pub mod kfd;
 pub mod names;
 pub mod nodes;
@@ -11,6 +14,8 @@ mod pacing;
 mod pcie;
 pub mod processes;
 pub mod reading;
+mod redaction;
+mod replay;
 pub mod roster;
 pub mod sample;
 mod scan;
@@ -18,12 +23,14 @@ mod smi;
 mod survey;
 
 use crate::order::{Arrange, Gather};
+use crate::os::lanes::StuckRead;
 use crate::os::lanes::{Lanes, Task};
 use crate::os::{clock, lock};
 use crate::units::Pid;
 use drivers::Depth;
 use names::Names;
 use reading::Reading;
+pub use replay::Examination;
 use sample::{HungRead, Process, Sample};
 pub use scan::Lookout;
 use scan::{Scan, Visit};
@@ -111,13 +118,16 @@ impl Collector {
             nvidia_rests |= depth == Depth::Memory && device.is_driven_by("nvidia");
             pending.readings.push((depth, lanes.start(move |reader| drivers::read(reader, &device, depth))));
         }
-        self.smi.start(
-            lanes,
-            &self.survey.devices,
-            options.may_run_programs,
-            nvidia_rests,
-            deadlines.details,
-        );
+        match &self.survey.replay {
+            Some(replay) => self.smi.replay(replay),
+            None => self.smi.start(
+                lanes,
+                &self.survey.devices,
+                options.may_run_programs,
+                nvidia_rests,
+                deadlines.details,
+            ),
+        }
         if options.with_processes {
             self.find_holders(lanes, visits, &mut pending);
             let Sample { holders, rocm, host, .. } = &pending.sample;
@@ -210,8 +220,14 @@ impl Collector {
         if self.options.interval.is_some() {
             self.pacing.remember(&sample.devices, &sample.holders);
         }
+        self.survey.replay.as_ref().inspect(|replay| replay.apply(&mut sample));
         note_troubles(lanes, &mut sample);
         sample
+    }
+
+    /// What the machine's own `doctor` found, if the root is a capture.
+    pub fn replayed(&self) -> Option<Examination> {
+        self.survey.replay.as_ref().map(|replay| replay.examination())
     }
 
     fn add_nvidia(&mut self, lanes: &mut Lanes, sample: &mut Sample, deadlines: Deadlines) {
@@ -232,16 +248,13 @@ impl Collector {
 }
 
 fn note_troubles(lanes: &Lanes, sample: &mut Sample) {
-    for read in lanes.stuck_reads() {
-        let device = sample
-            .devices
-            .iter()
-            .position(|sample| read.path.starts_with(&format!("{}/", sample.device.folder)));
-        sample.hung.push(HungRead {
-            path: lanes.root().display(&read.path),
-            device,
-            waited: read.since.elapsed(),
-        });
+    let hung = |read: StuckRead| HungRead { path: read.path, device: None, waited: read.since.elapsed() };
+    sample.hung.extend(lanes.stuck_reads().into_iter().map(hung));
+    for read in &mut sample.hung {
+        let is_its =
+            |sample: &sample::DeviceSample| read.path.starts_with(&format!("{}/", sample.device.folder));
+        read.device = sample.devices.iter().position(is_its);
+        read.path = lanes.root().display(&read.path);
     }
     sample.problems.iter_mut().for_each(|problem| problem.path = lanes.root().display(&problem.path));
     sample.problems.arrange_by(Ord::cmp);

@@ -107,6 +107,8 @@ pub struct RocmUse {
 
 #[derive(Clone, Default)]
 pub struct NvidiaUse {
+    /// The answer about the GPUs as it came: its fields, and then its rows.
+    pub table: Vec<String>,
     pub apps: Vec<(DeviceIndex, App)>,
     pub trouble: Option<SmiTrouble>,
 }

@@ -1,6 +1,7 @@
 //! NVIDIA's figures, by running nvidia-smi.
 
 use super::reading::{Link, MemoryErrors, MemoryPool, Power, Sensors, Temperature};
+use super::replay::Replay;
 use super::sample::{DeviceIndex, DeviceSample, NvidiaUse, SmiTrouble};
 use crate::kernel::nvidia_smi::{self as csv, App, Gpu};
 use crate::os::lanes::{Lanes, Task};
@@ -20,7 +21,7 @@ pub struct Smi {
     program: Option<Result<Arc<Program>, Failure>>,
     running: Option<[Task<Answer>; 2]>,
     started_at: Option<Instant>,
-    gpus: Vec<Gpu>,
+    table: Vec<String>,
     apps: Vec<App>,
     trouble: Option<SmiTrouble>,
 }
@@ -72,6 +73,15 @@ impl Smi {
         }
     }
 
+    /// Takes a capture's answers in place of asking.
+    pub fn replay(&mut self, replay: &Replay) {
+        (self.table, self.apps, self.trouble) = replay.smi();
+    }
+
+    fn gpus(&self) -> Vec<Gpu> {
+        self.table.split_first().map_or_else(Vec::new, |(fields, rows)| csv::gpus(&rows.join("\n"), fields))
+    }
+
     fn give_up(&mut self, trouble: Option<SmiTrouble>) {
         *self = Smi { program: self.program.take(), trouble, ..Smi::default() };
     }
@@ -89,9 +99,12 @@ impl Smi {
             if lanes.wait(deadline, &|| tasks.iter().all(Task::is_done)) {
                 self.trouble = None;
                 let [gpus, apps] = tasks.map(|task| self.accept(task.finish(&mut Vec::new())));
-                self.gpus = gpus.map_or_else(Vec::new, |(output, fields)| csv::gpus(&output.text, &fields));
+                self.table = gpus.map_or_else(Vec::new, |(output, fields)| {
+                    let rows = output.text.lines().filter(|line| line.contains(", ")).map(String::from);
+                    [fields].into_iter().chain(rows).collect()
+                });
                 self.apps = apps.map_or_else(Vec::new, |(output, fields)| csv::apps(&output.text, &fields));
-                if self.gpus.is_empty() {
+                if self.gpus().is_empty() {
                     self.trouble.get_or_insert(SmiTrouble::Failed {
                         status: Some(0),
                         message: "it listed no GPU".into(),
@@ -102,7 +115,7 @@ impl Smi {
                 self.running = Some(tasks);
             }
         }
-        for gpu in &self.gpus {
+        for gpu in &self.gpus() {
             if let Some(index) = card_of(devices, &gpu.address, &gpu.uuid) {
                 fill(&mut devices[index], gpu, self.started_at);
             }
@@ -111,7 +124,7 @@ impl Smi {
             .apps
             .iter()
             .filter_map(|app| Some((card_of(devices, &app.address, &app.uuid)?, app.clone())));
-        NvidiaUse { apps: apps.collect(), trouble: self.trouble.clone() }
+        NvidiaUse { table: self.table.clone(), apps: apps.collect(), trouble: self.trouble.clone() }
     }
 
     /// With one card lost it fails, yet still prints the others; so the output is kept.

@@ -4,6 +4,7 @@ use super::device::{self, Device, Listing};
 use super::host;
 use super::nodes::Nodes;
 use super::reading::Reading;
+use super::replay::Replay;
 use super::roster::Roster;
 use super::sample::{DeviceSample, Host, Open};
 use super::scan::Visit;
@@ -26,6 +27,7 @@ pub struct Inventory {
 #[derive(Clone, Default)]
 pub struct Survey {
     pub host: Option<Host>,
+    pub replay: Option<Arc<Replay>>,
     pub inventory: Arc<Inventory>,
     /// With empty readings.
     pub devices: Arc<Vec<DeviceSample>>,
@@ -56,6 +58,8 @@ impl Survey {
             survey = Survey { devices: statuses(reader, &inventory), inventory, ..Survey::default() };
         }
         survey.host = Some(host);
+        survey.replay =
+            if self.host.is_none() { Replay::read(reader).map(Arc::new) } else { self.replay.clone() };
         if !with_processes {
             return (survey, Vec::new());
         }

@@ -57,7 +57,7 @@ pub fn gpus(settings: &Settings) -> Outcome {
         session.confine(false);
         let snapshot = session.snapshot()?;
         let mut gpus: Vec<_> = snapshot.accelerators().collect();
-        if let Some(least) = settings.min_free {
+        if let Some(least) = settings.thresholds.min_free {
             gpus.retain(|gpu| {
                 gpu.device.kind == Kind::Gpu && least.is_met_by(gpu.memory.free, gpu.memory.total)
             });
@@ -69,7 +69,11 @@ pub fn gpus(settings: &Settings) -> Outcome {
             front,
             columns::render(&columns, &rows, !settings.no_header && !rows.is_empty(), settings.bytes),
         );
-        Ok(if status == 0 && rows.is_empty() && settings.min_free.is_some() { NONE_HAS_ROOM } else { status })
+        Ok(if status == 0 && rows.is_empty() && settings.thresholds.min_free.is_some() {
+            NONE_HAS_ROOM
+        } else {
+            status
+        })
     })
 }
 

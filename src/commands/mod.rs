@@ -1,10 +1,15 @@
 //! One short file a command, wiring the stages together.
 
 mod appearance;
+mod capture;
+mod check;
+mod doctor;
+mod examination;
 mod front;
 mod listing;
 mod live;
 mod screen;
+mod serve;
 mod session;
 mod snapshot;
 
@@ -53,6 +58,9 @@ pub fn run(arguments: Vec<OsString>) -> Status {
     };
     outcome.unwrap_or_else(|failure| {
         let (status, message) = failure.explain(command);
+        if let (Command::Check, Some(message)) = (command, &message) {
+            check::print_unknown(message);
+        }
         message.inspect(|message| terminal::complain(message));
         status
     })
@@ -68,6 +76,10 @@ fn dispatch(settings: &Settings) -> Outcome {
         },
         Command::Ps => listing::ps(settings),
         Command::Gpus => listing::gpus(settings),
+        Command::Doctor => doctor::run(settings),
+        Command::Check => check::run(settings),
+        Command::Capture => capture::run(settings),
+        Command::Serve => serve::run(settings),
         Command::Generate => {
             front::print(cli::generator(settings).map_err(Failure::Usage)?().as_bytes()).map(|()| 0)
         }

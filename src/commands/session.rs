@@ -1,6 +1,7 @@
 //! The worker's pipeline, from the root to a snapshot.
 
 use super::Failure;
+use crate::cli::Command;
 use crate::cli::Settings;
 use crate::collect::sample::Sample;
 use crate::collect::{Collector, Options};
@@ -24,8 +25,9 @@ pub struct Session<'a> {
 impl Session<'_> {
     pub fn open(settings: &Settings) -> Result<Session<'_>, String> {
         let path = settings.root.as_deref().unwrap_or(Path::new("/"));
-        let root = Root::open(path)
+        let mut root = Root::open(path)
             .map_err(|errno| format!("cannot use --root {}: {}", crate::text::path(path), reason(errno)))?;
+        root.journal = (settings.command == Command::Capture).then(Default::default);
         let may_probe = settings.probe.unwrap_or(root.has_live_proc());
         let servers = Servers::new(may_probe, &std::env::var("OLLAMA_HOST").unwrap_or_default());
         let options = Options {
@@ -72,13 +74,17 @@ impl Session<'_> {
     }
 
     /// With a `pause`, there is a reading before it, so that the snapshot has rates.
-    pub fn snapshot_after(&mut self, pause: Option<Duration>) -> Result<Snapshot, Failure> {
+    pub fn read_after(&mut self, pause: Option<Duration>) -> Snapshot {
         if let Some(pause) = pause {
             let started = Instant::now();
             self.read();
             std::thread::sleep(pause.saturating_sub(started.elapsed()).max(pause / 2));
         }
-        let mut snapshot = self.read();
+        self.read()
+    }
+
+    pub fn snapshot_after(&mut self, pause: Option<Duration>) -> Result<Snapshot, Failure> {
+        let mut snapshot = self.read_after(pause);
         self.check_selection(&snapshot)?;
         self.settings.selection.apply(&mut snapshot);
         Ok(snapshot)

@@ -4,15 +4,19 @@ pub mod cgroup;
 pub mod cmdline;
 pub mod debugfs;
 pub mod fdinfo;
+pub mod gpu_log;
 pub mod gpu_metrics;
 pub mod host;
 pub mod kfd;
+pub mod log_line;
+pub mod modules;
 pub mod nvidia;
 pub mod nvidia_smi;
 pub mod pci;
 pub mod pci_ids;
 pub mod process;
 pub mod sockets;
+pub mod xid;
 
 use std::str::FromStr;
 

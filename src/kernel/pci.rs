@@ -6,6 +6,7 @@ use super::{hex, lines, number, words};
 pub const AMD: u16 = 0x1002;
 pub const NVIDIA: u16 = 0x10de;
 pub const INTEL: u16 = 0x8086;
+pub const VIRTIO: u16 = 0x1af4;
 
 /// An address in sysfs spelling, from any usual one: `00000000:0A:00.0`, `0a:00.0` or `0000:0a:00`.
 pub fn address(bytes: &[u8]) -> Option<String> {
@@ -55,7 +56,7 @@ pub fn vendor_name(vendor: u16) -> Option<&'static str> {
         0x17cb => "Qualcomm",
         0x19e5 => "Huawei",
         0x1a03 => "ASPEED",
-        0x1af4 | 0x1b36 => "Red Hat",
+        VIRTIO | 0x1b36 => "Red Hat",
         0x1d0f => "Amazon",
         0x1da3 => "Habana",
         _ => return None,

@@ -60,6 +60,26 @@ codes! {
     ModelOnCpu "model-on-cpu" Machine "Free some VRAM, or use a smaller model or context; if none of it is on the GPU, see the server's log.";
     ModelMemoryMismatch "model-memory-mismatch" Machine "Look for evicted memory, and at the server's log.";
     NoGpu "no-gpu" Machine "Check that the card is seated and powered, or passed through to this virtual machine.";
+    Healthy "healthy" Machine "";
+    GpuCount "gpu-count" Machine "Compare the list with the slots. Power the machine off and on; if a card stays away, reseat it.";
+    NoDriver "no-driver" Machine "Load the driver with modprobe.";
+    PassedThrough "passed-through" Machine "To use it on this host, remove its vfio-pci or pci-stub binding.";
+    OffBus "off-bus" Machine "Power the machine off and on. If it recurs, check the card's power cables, riser and cooling.";
+    NodeMissing "node-missing" Machine "Mount devtmpfs on /dev. For NVIDIA's nodes, run nvidia-modprobe -c0 or nvidia-smi as root.";
+    NodeDenied "node-denied" Machine "Join the node's group, usually render or video (usermod -aG render USER), and log in again. In a container, use --device and --group-add.";
+    NvidiaMismatch "nvidia-mismatch" Machine "Reboot, or reload the nvidia modules, so that the driver matches the installed library.";
+    HeldOpen "held-open" Machine "To unload the driver, end `gpuwho ps --holders` and unload the modules that use it.";
+    HolderStopped "holder-stopped" Machine "Continue it with kill -CONT, or end it with kill -KILL.";
+    HolderBlocked "holder-blocked" Machine "See where it waits in /proc/PID/stack. If that is the GPU driver, reset the GPU or reboot.";
+    GpuHang "gpu-hang" Machine "If it is always one program, report it there; otherwise update kernel and firmware, and undo any overclocking.";
+    GpuReset "gpu-reset" Machine "Read the kernel log just before it, and restart the programs that used the GPU.";
+    PageFault "page-fault" Machine "The program used a bad GPU address. Update it and its GPU libraries, or report it there.";
+    OutOfMemory "out-of-memory" Machine "Use less GPU memory; `gpuwho record` shows what fills it.";
+    FirmwareMissing "firmware-missing" Machine "Install a newer linux-firmware package, rebuild the initramfs and reboot.";
+    InitFailed "init-failed" Machine "Read the kernel log just before it. Try a newer kernel and firmware, and check the card's power.";
+    Xid "xid" Machine "Look the number up in NVIDIA's list of Xid errors.";
+    Threshold "threshold" Machine "";
+    LogUnread "log-unread" Figures "Run as root on the host, or pipe the log in: journalctl -k | gpuwho doctor --log -";
     ReadHung "read-hung" Figures "The driver is stuck. Look at the kernel log; a GPU reset or a reboot is usually needed.";
     Incomplete "incomplete" Figures "Try a longer --timeout.";
     Unreadable "unreadable" Figures "Look at the file that is named.";
@@ -124,6 +144,10 @@ impl Finding {
 
     pub fn blaming(self, pid: Pid) -> Finding {
         Finding { pid: Some(pid), ..self }
+    }
+
+    pub fn advising(self, next_step: &'static str) -> Finding {
+        Finding { next_step: Some(next_step), ..self }
     }
 
     pub fn showing(mut self, evidence: impl Into<String>) -> Finding {

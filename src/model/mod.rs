@@ -2,12 +2,15 @@
 //! Nothing here does I/O.
 
 mod accounting;
+pub mod check;
 pub mod clients;
 mod descriptions;
+pub mod diagnosis;
 pub mod finding;
 pub mod findings;
 pub mod gpu;
 pub mod history;
+pub mod incidents;
 pub mod owners;
 pub mod process;
 mod rates;

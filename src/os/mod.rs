@@ -2,8 +2,13 @@
 #![allow(unsafe_code)]
 
 pub mod clock;
+pub mod files;
+pub mod journal;
 pub mod lanes;
+pub mod lines;
 pub mod network;
+#[cfg(all(no_unwinder, panic = "abort"))]
+mod no_unwinder;
 pub mod program;
 pub mod reader;
 pub mod root;

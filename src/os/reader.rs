@@ -2,13 +2,15 @@
 //!
 //! Every method takes a folder and a name under it (which may be empty), so callers need not build paths.
 
+use super::lines::Lines;
 use super::root::Root;
 pub use super::stall::Scope;
 use super::stall::{Progress, StuckReads};
 use crate::order::Arrange;
 use crate::units::Pid;
+use crate::wire::tar::Node;
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
-use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir};
+use rustix::fs::{self, Access, AtFlags, FileType, OFlags, RawDir};
 use rustix::io::{self, Errno};
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
@@ -195,7 +197,40 @@ impl Reader {
             }
             if whole { Err(ReadError::TooLarge) } else { Ok(length) }
         })?;
+        self.note(&|| Node::File(self.buffer[..length].to_vec()));
         Ok(&self.buffer[..length])
+    }
+
+    /// Tells the journal, if there is one, what lies at the path that was used last.
+    fn note(&self, node: &dyn Fn() -> Node) {
+        if let Some(journal) = &self.root.journal {
+            journal.note(&self.root, &self.path, node());
+        }
+    }
+
+    /// Reads no further than `length` bytes, where the rest is costly or private.
+    pub fn prefix(&mut self, folder: &str, name: &str, length: usize) -> Result<&[u8]> {
+        let read = |reader: &mut Reader| Ok(io::read(reader.open_file()?, &mut reader.buffer[..length])?);
+        let length = self.watched(folder, name, read)?;
+        self.note(&|| Node::File(self.buffer[..length].to_vec()));
+        Ok(&self.buffer[..length])
+    }
+
+    pub fn kernel_log(&mut self) -> io::Result<Lines> {
+        self.root.open_kernel_log().map(|log| Lines::new(Box::new(std::fs::File::from(log))))
+    }
+
+    /// Whether permissions or a device cgroup would refuse to open a node. It is not opened.
+    pub fn is_forbidden(&mut self, folder: &str, name: &str) -> bool {
+        let access = |reader: &mut Reader| {
+            let (folder, wanted) =
+                (reader.root.resolve(folder, OFlags::PATH)?, Access::READ_OK | Access::WRITE_OK);
+            Ok(matches!(
+                fs::accessat(folder, name, wanted, AtFlags::empty()),
+                Err(Errno::ACCESS | Errno::PERM)
+            ))
+        };
+        self.watched(folder, name, access) == Ok(true)
     }
 
     /// A whole small file.
@@ -252,6 +287,24 @@ impl Reader {
         name: &str,
         visit: &mut dyn FnMut(&[u8]) -> ControlFlow<()>,
     ) -> Result<()> {
+        let mut seen = (self.root.journal.is_some() && name != "maps").then(Vec::new);
+        self.stream(folder, name, &mut |line| {
+            if let Some(seen) = &mut seen {
+                seen.extend_from_slice(line);
+                seen.push(b'\n');
+            }
+            visit(line)
+        })?;
+        seen.inspect(|seen| self.note(&|| Node::File(seen.clone())));
+        Ok(())
+    }
+
+    fn stream(
+        &mut self,
+        folder: &str,
+        name: &str,
+        visit: &mut dyn FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<()> {
         self.watched(folder, name, |reader| {
             let (file, mut kept, mut total) = (reader.open_file()?, 0, 0);
             while kept < SMALL_FILE_LIMIT && total < TABLE_LIMIT {
@@ -280,17 +333,24 @@ impl Reader {
     pub fn link(&mut self, folder: &str, name: &str) -> Result<String> {
         self.watched(folder, name, |reader| {
             let length = reader.root.read_link(&reader.path, &mut reader.buffer)?;
-            Ok(crate::text::clean(&reader.buffer[..length]))
+            let target = crate::text::clean(&reader.buffer[..length]);
+            reader.note(&|| Node::Link(target.clone()));
+            Ok(target)
         })
     }
 
     /// The path with every link resolved, still relative to the root.
     pub fn real_path(&mut self, folder: &str, name: &str) -> Result<String> {
-        self.watched(folder, name, |reader| Ok(reader.root.real_path(&reader.path, &mut |_, _| {})?))
+        let real = self.watched(folder, name, |reader| Ok(reader.root.real_path(&reader.path)?))?;
+        self.note(&|| Node::Folder);
+        Ok(real)
     }
 
     pub fn stat(&mut self, folder: &str, name: &str) -> Result<fs::Stat> {
-        self.watched(folder, name, |reader| Ok(reader.root.stat(&reader.path)?))
+        let stat = self.watched(folder, name, |reader| Ok(reader.root.stat(&reader.path)?))?;
+        let is_folder = FileType::from_raw_mode(stat.st_mode) == FileType::Directory;
+        self.note(&|| if is_folder { Node::Folder } else { Node::Present });
+        Ok(stat)
     }
 
     pub fn exists(&mut self, folder: &str, name: &str) -> bool {
@@ -335,6 +395,11 @@ impl Reader {
             names.push(name.to_string_lossy().into_owned());
             Ok(())
         });
+        if let Some(journal) = &self.root.journal {
+            names
+                .iter()
+                .for_each(|name| journal.note(&self.root, &format!("{}/{name}", self.path), Node::Listed));
+        }
         names.arrange_by(|a: &String, b| (a.len(), a).cmp(&(b.len(), b)));
         names
     }

@@ -1,5 +1,6 @@
 //! The folder that stands for `/`, and how a path is resolved without ever leaving it.
 
+use super::journal::Journal;
 use rustix::fd::{AsFd, AsRawFd, OwnedFd};
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 /// As many links as the kernel follows in one path.
 const MOST_LINKS: usize = 40;
+pub const KERNEL_LOG: &str = "dev/kmsg";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Confinement {
@@ -22,13 +24,20 @@ pub struct Root {
     path: PathBuf,
     confinement: Confinement,
     live_proc: bool,
+    /// With one, every read is noted.
+    pub journal: Option<Journal>,
 }
 
 impl Root {
     pub fn open(path: &Path) -> Result<Root> {
         let folder = fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        let mut root =
-            Root { folder, path: path.into(), confinement: Confinement::NotNeeded, live_proc: false };
+        let mut root = Root {
+            folder,
+            path: path.into(),
+            confinement: Confinement::NotNeeded,
+            live_proc: false,
+            journal: None,
+        };
         if path != Path::new("/") {
             root.confinement = if root.open_in_kernel(".", OFlags::PATH).is_ok() {
                 Confinement::Kernel
@@ -111,8 +120,8 @@ impl Root {
         fs::openat(parent, name, flags | OFlags::NOFOLLOW, Mode::empty())
     }
 
-    /// `path` without links. `on_link` gets the place and target of each link on the way.
-    pub(super) fn real_path(&self, path: &str, on_link: &mut dyn FnMut(String, &str)) -> Result<String> {
+    /// `path` without links.
+    pub(super) fn real_path(&self, path: &str) -> Result<String> {
         // The kernel knows the answer, and a walk costs three system calls for each component.
         if self.is_system() && self.live_proc {
             let entry = self.resolve(path, OFlags::PATH)?;
@@ -122,7 +131,23 @@ impl Root {
                 return Ok(real.to_string_lossy().trim_start_matches('/').into());
             }
         }
+        self.walked_path(path, &mut |_, _| {})
+    }
+
+    /// `path` without links. `on_link` gets the place and target of each link on the way.
+    pub(super) fn walked_path(&self, path: &str, on_link: &mut dyn FnMut(String, &str)) -> Result<String> {
         self.walk(path, true, on_link).map(|steps| joined(&steps))
+    }
+
+    /// The one device that is ever opened, or the file that stands for it in a copy.
+    pub(super) fn open_kernel_log(&self) -> Result<OwnedFd> {
+        let stat = self.stat(KERNEL_LOG)?;
+        match FileType::from_raw_mode(stat.st_mode) {
+            FileType::CharacterDevice if stat.st_rdev == fs::makedev(1, 11) => {
+                self.resolve(KERNEL_LOG, OFlags::RDONLY | OFlags::NONBLOCK)
+            }
+            _ => self.open_file(KERNEL_LOG),
+        }
     }
 
     pub(super) fn read_link(&self, path: &str, target: &mut [u8]) -> Result<usize> {

@@ -154,6 +154,13 @@ impl Worker {
     }
 }
 
+/// Readable when the front has a request.
+impl AsFd for Front {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.down.as_fd()
+    }
+}
+
 impl Front {
     pub fn print(&self, bytes: &[u8]) {
         send(&self.up, OUTPUT, bytes);

@@ -2,7 +2,10 @@
 
 pub mod boxes;
 pub mod columns;
+pub mod diagnosis;
 pub mod json;
 pub mod line;
+pub mod plugin;
+pub mod prometheus;
 mod table;
 pub mod theme;

@@ -6,7 +6,7 @@ const DEEPEST: usize = 64;
 pub struct Value<'a>(&'a [u8]);
 
 impl<'a> Value<'a> {
-    const NULL: Value<'static> = Value(b"null");
+    pub const NULL: Value<'static> = Value(b"null");
 
     /// `None` unless `bytes` is exactly one value, nested at most 64 deep.
     pub fn parse(bytes: &'a [u8]) -> Option<Value<'a>> {
@@ -27,6 +27,12 @@ impl<'a> Value<'a> {
     /// An array's items; none for any other value.
     pub fn items(self) -> impl Iterator<Item = Value<'a>> {
         self.children(b"[")
+    }
+
+    /// An array's first items; null for those that it lacks.
+    pub fn first_items<const COUNT: usize>(self) -> [Value<'a>; COUNT] {
+        let mut items = self.items();
+        std::array::from_fn(|_| items.next().unwrap_or(Value::NULL))
     }
 
     fn children(self, bracket: &[u8]) -> impl Iterator<Item = Value<'a>> + use<'a> {

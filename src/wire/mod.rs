@@ -1,5 +1,8 @@
 //! Formats for talking to other programs. Nothing here knows about GPUs.
 
 pub mod http_client;
+pub mod http_server;
 pub mod json_reader;
 pub mod json_writer;
+
+pub mod tar;

@@ -1,9 +1,11 @@
 //! What both test binaries use: fake machines, and running the real program.
 #![allow(dead_code)]
 
+pub mod http;
 pub mod machine;
 pub mod mock;
 pub mod pty;
+pub mod replay;
 pub mod run;
 pub mod scenes;
 

@@ -99,3 +99,29 @@ pub fn stand_in_smi(script: &str) -> tempfile::TempDir {
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
     folder
 }
+
+/// Something of every kind is wrong with it.
+pub fn sick() -> Machine {
+    let machine = Machine::new();
+    let card = machine.amdgpu("0000:03:00.0", 5000);
+    card.hwmon("temp1_input=97000").set("aer_dev_fatal", "TOTAL_ERR_FATAL 2").set("gpu_busy_percent", "soon");
+    machine.process(700, "python3 -m train").client(&card, 1, &vram(4900, 0)).stat('T', 1, 0, 900);
+    machine
+        .process(710, "viewer")
+        .set("maps", format!("7f00-7f10 rw-s 0 00:05 12 {}", card.node))
+        .stat('D', 1, 0, 900);
+    machine.at("sys/module/amdgpu").files("refcnt=3; holders/vendor_tool=");
+    machine.amdgpu("0000:04:00.0", 6000);
+    machine.cleared("dev/dri/renderD129");
+    machine.amdgpu("0000:05:00.0", 10);
+    machine.write("sys/devices/pci0000:00/0000:05:00.0/config", [0xff; 64]);
+    machine.pci("0000:06:00.0", "10de:2330");
+    machine.write("etc/modprobe.d/gpu.conf", "blacklist nouveau\nblacklist nvidia\n");
+    machine.write(
+        "dev/kmsg",
+        "3,1,80000000000,-;amdgpu 0000:03:00.0: ring gfx_0.0.0 timeout, signaled seq=1, emitted seq=2\n \
+         DEVICE=+pci:0000:03:00.0\n3,2,80000000100,-;amdgpu 0000:03:00.0:  Process python3 pid 700 thread python3 pid 700\n\
+         6,3,80002000000,-;amdgpu 0000:03:00.0: GPU reset(1) succeeded!\n",
+    );
+    machine
+}

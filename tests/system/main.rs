@@ -6,8 +6,11 @@ mod support;
 
 mod captures;
 mod host;
+mod initramfs;
 mod packaging;
+mod prometheus;
 mod refresh;
+mod rescue;
 mod samples;
 mod servers;
 

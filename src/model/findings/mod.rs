@@ -1,6 +1,10 @@
 //! The rules that turn figures into findings.
 
+pub mod access;
+pub mod bus;
 mod health;
+pub mod holders;
+pub mod log;
 mod memory;
 mod models;
 pub mod sources;

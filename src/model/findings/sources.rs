@@ -10,20 +10,10 @@ use crate::text::counted;
 
 pub fn judge(sample: &Sample, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     for read in &sample.hung {
-        let message =
-            format!("Reading {} hangs, so its figures are missing. The driver is probably stuck.", read.path);
-        let evidence = format!("{}: no answer after {:.1} s", read.path, read.waited.as_secs_f64());
         let gpu = snapshot.gpu(read.device).map(|gpu| gpu.device.address.clone());
-        findings.push(Finding {
-            gpu,
-            ..Finding::new(Severity::Critical, Code::ReadHung, message).showing(evidence)
-        });
+        findings.push(Finding { gpu, ..hung(&read.path, read.waited) });
     }
-    if !sample.unfinished.is_empty() {
-        let message =
-            format!("Time ran out during {}, so figures are missing.", sample.unfinished.join(" and "));
-        findings.push(Finding::new(Severity::Warning, Code::Incomplete, message));
-    }
+    findings.extend((!sample.unfinished.is_empty()).then(|| incomplete(&sample.unfinished.join(" and "))));
     unreadable_files(sample, findings);
     if snapshot.accelerators().next().is_none() {
         // A search that hung proves nothing.
@@ -43,6 +33,17 @@ pub fn judge(sample: &Sample, snapshot: &Snapshot, findings: &mut Vec<Finding>) 
             findings.push(finding);
         }
     }
+}
+
+pub fn hung(path: &str, waited: std::time::Duration) -> Finding {
+    let message = format!("Reading {path} hangs, so its figures are missing. The driver is probably stuck.");
+    let evidence = format!("{path}: no answer after {:.1} s", waited.as_secs_f64());
+    Finding::new(Severity::Critical, Code::ReadHung, message).showing(evidence)
+}
+
+pub fn incomplete(step: &str) -> Finding {
+    let message = format!("Time ran out during {step}, so figures are missing.");
+    Finding::new(Severity::Warning, Code::Incomplete, message).showing(format!("unfinished: {step}"))
 }
 
 fn unreadable_files(sample: &Sample, findings: &mut Vec<Finding>) {
@@ -65,11 +66,12 @@ fn unreadable_files(sample: &Sample, findings: &mut Vec<Finding>) {
         };
         let each = if problems.len() > 1 { "Each of " } else { "" };
         let message = format!("{each}{}{more} {what}, so its figures are unknown.", paths.join(", "));
-        findings.push(Finding::new(Severity::Warning, Code::Unreadable, message));
+        let evidence = paths.iter().map(|path| path.to_string()).collect();
+        findings.push(Finding { evidence, ..Finding::new(Severity::Warning, Code::Unreadable, message) });
     }
 }
 
-pub fn missing_sys(host: &Host) -> Option<Finding> {
+fn missing_sys(host: &Host) -> Option<Finding> {
     let message = "/sys is missing or not mounted, so no GPU can be found.";
     (!host.has_sys)
         .then(|| Finding::new(Severity::Critical, Code::NoSys, message).showing("/sys/class does not exist"))
@@ -93,10 +95,17 @@ fn no_gpu(snapshot: &Snapshot) -> Finding {
     missing_sys(&snapshot.host).unwrap_or(Finding::new(Severity::Critical, Code::NoGpu, message))
 }
 
-pub fn hidden_processes(sample: &Sample, findings: &mut Vec<Finding>) {
+fn hidden_processes(sample: &Sample, findings: &mut Vec<Finding>) {
     let (host, denied) = (&sample.host, counted(sample.denied, "process"));
     findings.extend(missing_proc(host));
-    let mut say = |code, message: String| findings.push(Finding::new(Severity::Info, code, message));
+    let mut say = |code, message: String| {
+        let evidence = match code {
+            Code::Hidepid => "/proc/self/mountinfo: hidepid",
+            Code::PidNamespace => "/proc/1/ns/pid is not the host's",
+            _ => "/proc/PID/fd: permission denied",
+        };
+        findings.push(Finding::new(Severity::Info, code, message).showing(evidence))
+    };
     if host.hides_processes {
         say(
             Code::Hidepid,
@@ -141,6 +150,7 @@ fn smi_trouble(trouble: &SmiTrouble) -> Finding {
         Code::NvidiaSmi,
         format!("nvidia-smi {cause}. Only it can give NVIDIA's memory and sensor figures."),
     )
+    .showing(format!("nvidia-smi {cause}"))
 }
 
 fn missing_statistics(snapshot: &Snapshot, gpu: &Gpu) -> Option<Finding> {

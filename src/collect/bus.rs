@@ -1,0 +1,106 @@
+//! The GPUs on the PCI bus, with or without a driver, and what might keep a driver from them.
+
+use super::device::{Device, name_from_ids};
+use super::sample::is_asleep;
+use crate::kernel::modules::{self, Obstacle};
+use crate::kernel::{hex, pci};
+use crate::os::reader::{Reader, Scope};
+use crate::text::base_name;
+
+const DEVICES: &str = "sys/bus/pci/devices";
+const MODPROBE_FOLDERS: [&str; 4] =
+    ["etc/modprobe.d", "run/modprobe.d", "usr/lib/modprobe.d", "lib/modprobe.d"];
+const DISPLAY_CLASS: u64 = 0x03;
+const ACCELERATOR_CLASS: u64 = 0x12;
+
+#[derive(Default)]
+pub struct Bus {
+    /// How many PCI devices there are of any kind.
+    pub devices: usize,
+    pub slots: Vec<Slot>,
+    /// With the file that holds each. Read only if some GPU has no driver.
+    pub obstacles: Vec<(String, Obstacle)>,
+}
+
+pub struct Slot {
+    pub device: Device,
+    /// A virtual function of another card.
+    pub is_virtual: bool,
+    /// What shows that it no longer answers.
+    pub silence: Option<&'static str>,
+    pub driver_override: Option<String>,
+    /// Those of its vendor's modules that are loaded.
+    pub loaded: Vec<&'static str>,
+}
+
+pub fn read(reader: &mut Reader) -> Bus {
+    let addresses = reader.list(DEVICES, "");
+    let slots: Vec<_> = addresses.iter().filter_map(|address| slot(reader, address)).collect();
+    let obstacles =
+        if slots.iter().any(|slot| slot.device.driver.is_none()) { obstacles(reader) } else { Vec::new() };
+    Bus { devices: addresses.len(), slots, obstacles }
+}
+
+fn slot(reader: &mut Reader, address: &str) -> Option<Slot> {
+    let link = format!("{DEVICES}/{address}");
+    let class = reader.value(&link, "class", hex)? >> 16;
+    (class == DISPLAY_CLASS || class == ACCELERATOR_CLASS).then_some(())?;
+    let folder = reader.real_path(&link, "").ok()?;
+    let vendor_id = reader.value(&folder, "vendor", pci::id);
+    // AMD's Instinct cards call themselves accelerators. So do NPUs and much else from other makers.
+    (class == DISPLAY_CLASS || vendor_id == Some(pci::AMD)).then_some(())?;
+    let mut device = Device {
+        address: crate::text::clean(address),
+        vendor_id,
+        vendor: vendor_id.and_then(pci::vendor_name).map(String::from),
+        device_id: reader.value(&folder, "device", pci::id),
+        driver: reader.link(&folder, "driver").ok().map(|target| base_name(&target).into()),
+        folder,
+        ..Device::default()
+    };
+    device.name = name_from_ids(reader, &device);
+    let modules = modules::for_vendor(vendor_id).iter().copied();
+    Some(Slot {
+        is_virtual: reader.link(&device.folder, "physfn").is_ok(),
+        silence: silence(reader, &device),
+        driver_override: reader.text(&device.folder, "driver_override").filter(|name| name != "(null)"),
+        loaded: modules.filter(|module| reader.exists("sys/module", module)).collect(),
+        device,
+    })
+}
+
+fn silence(reader: &mut Reader, device: &Device) -> Option<&'static str> {
+    let status = device.runtime_status(reader);
+    // Reading the configuration space would wake it.
+    (!is_asleep(status.as_deref())).then_some(())?;
+    // A virtual function's ids are all ones too, but not the registers behind them. Further on lies the serial number.
+    let is_all_ones = |reader: &mut Reader| {
+        reader
+            .prefix(&device.folder, "config", 8)
+            .is_ok_and(|start| start.len() >= 4 && start.iter().all(|&byte| byte == 0xff))
+    };
+    if reader.scoped(Scope::of("config", &device.address), is_all_ones) {
+        Some("config reads as all ones")
+    } else if device.vendor_id == Some(0xffff) {
+        Some("vendor is 0xffff")
+    } else {
+        (status.as_deref() == Some("error")).then_some("power/runtime_status is error")
+    }
+}
+
+fn obstacles(reader: &mut Reader) -> Vec<(String, Obstacle)> {
+    let mut files = vec!["proc/cmdline".to_string()];
+    for folder in MODPROBE_FOLDERS {
+        let names = reader.list(folder, "").into_iter().filter(|name| name.ends_with(".conf"));
+        // A link to /dev/null is how a packaged file is switched off.
+        files
+            .extend(names.filter(|name| reader.is_file(folder, name)).map(|name| format!("{folder}/{name}")));
+    }
+    let mut found = Vec::new();
+    for file in files {
+        let text = String::from_utf8_lossy(reader.head(&file, "").unwrap_or_default());
+        let parse = if file == "proc/cmdline" { modules::on_command_line } else { modules::in_configuration };
+        found.extend(parse(&text).into_iter().map(|obstacle| (crate::text::clean(&file), obstacle)));
+    }
+    found
+}

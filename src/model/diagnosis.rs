@@ -1,0 +1,59 @@
+//! What `doctor` says: the snapshot's findings that concern health, and its own.
+
+use super::Snapshot;
+use super::finding::{self, Code, Finding, Severity};
+use super::findings::{access, holders, sources};
+use crate::collect::inspection::Inspection;
+use crate::text::counted;
+
+/// The bus and the log have been judged already. With `log_alone`, this machine need have no GPU.
+pub fn conclude(snapshot: &mut Snapshot, inspection: &Inspection, log_alone: bool) {
+    let mut own = Vec::new();
+    access::judge(inspection, snapshot, &mut own);
+    holders::judge(inspection, snapshot, &mut own);
+    let says = |code| snapshot.findings.iter().any(|finding| finding.code == code);
+    own.extend(sources::missing_proc(&snapshot.host).filter(|_| !says(Code::NoProc)));
+    let sees_everyone = ![Code::NoProc, Code::NotRoot, Code::Hidepid, Code::NoPtrace, Code::PidNamespace]
+        .into_iter()
+        .any(says);
+    let mut findings = std::mem::take(&mut snapshot.findings);
+    findings.append(&mut own);
+    findings.retain(|finding| match finding.code {
+        Code::MemoryFree | Code::Overcommit | Code::RocmUnmapped | Code::RocmLocationUnknown => false,
+        Code::Mig | Code::OldKernel | Code::NoStatistics | Code::HeldOutside => false,
+        Code::LowMemory => finding.severity > Severity::Info,
+        Code::NoGpu | Code::NoSys => !log_alone,
+        Code::NoProc => !log_alone || snapshot.accelerators().next().is_some(),
+        _ => true,
+    });
+    for finding in findings.iter_mut().filter(|finding| finding.code == Code::Unattributed && sees_everyone) {
+        let index = snapshot.gpus.iter().position(|gpu| Some(&gpu.device.address) == finding.gpu.as_ref());
+        let may_hold_it = |device: Option<usize>| device.is_none() || device == index;
+        if !snapshot
+            .holders
+            .iter()
+            .flat_map(|holder| &holder.targets)
+            .any(|target| may_hold_it(target.device()))
+        {
+            finding.severity = Severity::Warning;
+            finding.message += " It has no holder at all.";
+        }
+    }
+    snapshot.findings = findings;
+}
+
+/// Sorts the findings, and puts the all-clear first if there is no cause for concern.
+pub fn close(snapshot: &mut Snapshot, log_lines: Option<usize>) {
+    finding::sort(&mut snapshot.findings);
+    if snapshot.worst_severity() < Severity::Warning {
+        let mut checked = Vec::new();
+        checked.extend(
+            Some(snapshot.accelerators().count())
+                .filter(|&count| count > 0)
+                .map(|count| counted(count, "GPU")),
+        );
+        checked.extend(log_lines.map(|lines| format!("{} of kernel log", counted(lines, "line"))));
+        let message = format!("All clear: no problem found in {}.", checked.join(" and "));
+        snapshot.findings.insert(0, Finding::new(Severity::Ok, Code::Healthy, message));
+    }
+}
