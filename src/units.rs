@@ -6,6 +6,14 @@ use std::time::Duration;
 pub type Pid = u32;
 pub type Uid = u32;
 
+/// PIDs are reused, so it takes the start time too to name a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ProcessId {
+    pub pid: Pid,
+    /// In the kernel's clock ticks since boot.
+    pub born: u64,
+}
+
 /// A size. Arithmetic saturates, because drivers do report values near 2^64.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bytes(pub u64);
@@ -140,6 +148,16 @@ pub fn parse_duration(typed: &str) -> Option<Duration> {
             return (seconds <= TEN_YEARS).then(|| Duration::from_secs_f64(seconds));
         }
         rest = after.to_string();
+    }
+}
+
+/// `0.25 s`, `12.5 s`, `3m05s`, `2h07m`.
+pub fn span(seconds: f64) -> String {
+    match seconds {
+        ..9.995 => format!("{seconds:.2} s"),
+        ..59.95 => format!("{seconds:.1} s"),
+        ..3599.5 => format!("{}m{:02}s", seconds.round() as u64 / 60, seconds.round() as u64 % 60),
+        _ => short_age(seconds.round()),
     }
 }
 

@@ -9,6 +9,9 @@ pub enum Command {
     Doctor,
     Check,
     Capture,
+    Record,
+    Mark,
+    Report,
     Serve,
     Generate,
 }
@@ -97,6 +100,39 @@ pub static COMMANDS: &[About] = &[
             ("mkdir box && tar -xf box.tar -C box && gpuwho --root box", "look at it elsewhere"),
         ],
         exit_status: "0 success, also without a GPU, 1 error, 2 usage",
+    },
+    About {
+        command: Command::Record,
+        name: "record",
+        operands: "[-- COMMAND...]",
+        summary: "Record a command, some processes or the whole machine",
+        examples: &[
+            ("gpuwho record -o run.gpuwho -- python train.py", "a command and its descendants"),
+            ("gpuwho record -o /var/log/gpuwho --max-size 1G", "the machine, as a service"),
+        ],
+        exit_status: "the command's, or 126 or 127 if it cannot start; else 0 success, 1 error, 2 usage, 128+N ended by signal N",
+    },
+    About {
+        command: Command::Mark,
+        name: "mark",
+        operands: "NAME...",
+        summary: "Add an event or a region to a running recording",
+        examples: &[
+            ("gpuwho mark checkpoint", "an instant"),
+            ("gpuwho mark --begin eval; ./eval; gpuwho mark --end eval", "a region"),
+        ],
+        exit_status: "0 success, 1 error, 2 usage",
+    },
+    About {
+        command: Command::Report,
+        name: "report",
+        operands: "FILE|DIR",
+        summary: "Explain a recording, and draw it as one offline page",
+        examples: &[
+            ("gpuwho report run.gpuwho -o run.html", "a summary, and the page"),
+            ("gpuwho report /var/log/gpuwho --since 02:50 --until 03:10", "what happened at three"),
+        ],
+        exit_status: "0 success, 1 error, 2 usage",
     },
     About {
         command: Command::Serve,

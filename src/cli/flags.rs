@@ -5,6 +5,7 @@ use super::settings::DEFAULT_REFRESH;
 use super::typed::{Parsed, Typed};
 use super::{Color, Format, Settings};
 use crate::model::owners::OwnerKind;
+use crate::units::Bytes;
 use crate::view::columns::{Column, GPUS, PS};
 
 pub struct Flag {
@@ -72,9 +73,11 @@ pub fn columns_named(table: &'static [Column], list: &str) -> Parsed<Vec<&'stati
 const FASTEST_REFRESH: f64 = if cfg!(feature = "unpaced") { 0.0 } else { 0.2 };
 
 /// The commands that read the machine.
-const READERS: &[Command] = &[Snapshot, Ps, Gpus, Doctor, Check, Capture, Serve];
+const READERS: &[Command] = &[Snapshot, Ps, Gpus, Doctor, Check, Capture, Record, Serve];
 /// The commands that draw for people.
-const DRAWERS: &[Command] = &[Snapshot, Doctor];
+const DRAWERS: &[Command] = &[Snapshot, Doctor, Report];
+/// The commands that make a page.
+const PAGERS: &[Command] = &[Report, Serve];
 
 pub static FLAGS: &[Flag] = &[
     flag(
@@ -110,7 +113,7 @@ pub static FLAGS: &[Flag] = &[
         |s, v| set(&mut s.sample, v.seconds(0.01)?),
     ),
     flag("--json", &[Snapshot], "Print JSON; with -r, one line a refresh", |s, _| s.choose(Format::Json)),
-    flag("--json", &[Doctor], "Print JSON", |s, _| s.choose(Format::Json)),
+    flag("--json", &[Doctor, Report], "Print JSON", |s, _| s.choose(Format::Json)),
     flag("--prometheus", &[Snapshot], "Print metrics, as for the textfile collector", |s, _| {
         s.choose(Format::Prometheus)
     }),
@@ -147,7 +150,60 @@ pub static FLAGS: &[Flag] = &[
     flag("-o, --output FILE", &[Capture], "Write to this new file, not to standard output", |s, v| {
         set(&mut s.output, v.path()?)
     }),
-    flag("--force", &[Capture], "Replace that file if it exists", |s, _| set(&mut s.force, true)),
+    flag(
+        "-o, --output FILE|DIR",
+        &[Record],
+        "Write this new file, or timestamped files in this folder",
+        |s, v| set(&mut s.output, v.path()?),
+    ),
+    flag("-o, --output PAGE", &[Report], "Also write the page there; - prints only the page", |s, v| {
+        set(&mut s.output, v.path()?)
+    }),
+    flag("--force", &[Capture, Record, Report], "Replace that file if it exists", |s, _| {
+        set(&mut s.force, true)
+    }),
+    flag("--hz N", &[Record], "Samples a second, from 0.1 to 100; default 10", |s, v| {
+        set(&mut s.hz, v.hertz(0.1..=100.0)?)
+    }),
+    flag("--duration SECONDS", &[Record], "Stop recording after this long; a command runs on", |s, v| {
+        set(&mut s.duration, v.seconds(0.01)?)
+    }),
+    flag("--max-size SIZE", &[Record], "Keep the folder under this by dropping its oldest files", |s, v| {
+        set(&mut s.max_size, v.size(Bytes(16 << 10))?)
+    }),
+    flag("--pid PID", &[Record], "This process and its descendants; repeatable", |s, v| {
+        add(&mut s.selection.pids, v.pids()?)
+    }),
+    flag("--begin", &[Mark], "Begin a region of that name", |s, _| set(&mut s.begins, true)),
+    flag("--end", &[Mark], "End the latest region of that name", |s, _| set(&mut s.ends, true)),
+    flag("--file FILE", &[Mark], "The recording or its folder; default $GPUWHO_RECORDING", |s, v| {
+        set(&mut s.output, v.path()?)
+    }),
+    flag("--since TIME", &[Report], "From then on: 03:00, a date, 2h (ago) or +90s (into it)", |s, v| {
+        set(&mut s.since, v.moment_in_run()?)
+    }),
+    flag("--until TIME", &[Report], "Up to then", |s, v| set(&mut s.until, v.moment_in_run()?)),
+    flag("--panels PANELS", PAGERS, "Which panels the page has, in order: gpu-load,process-cpu", |s, v| {
+        add(&mut s.page.panels, v.list(|name| name.panel())?)
+    }),
+    flag("--theme light|dark", PAGERS, "The page's colours at first; default light", |s, v| {
+        set(&mut s.page.is_dark, v.choice(&[("light", false), ("dark", true)])?)
+    }),
+    flag("--smooth-window-s SECONDS", PAGERS, "Draw loads and rates as means over this long", |s, v| {
+        set(&mut s.page.smooth_seconds, v.seconds(0.0)?.as_secs_f64())
+    }),
+    flag("--display-hz N", PAGERS, "Draw at most this many values a second; 0 draws all", |s, v| {
+        set(&mut s.page.display_hz, v.hertz(0.0..=10_000.0)?)
+    }),
+    flag("--fit-axis-to-data", PAGERS, "Leave a distant ceiling off the scale", |s, _| {
+        set(&mut s.page.fit_axis, true)
+    }),
+    flag("--no-exit-lines", PAGERS, "Draw no line down where a process exits", |s, _| {
+        set(&mut s.page.no_exit_lines, true)
+    }),
+    flag("--unit-scale-factor N", PAGERS, "Go from MiB to GiB at this many GiB; default 2", |s, v| {
+        set(&mut s.page.unit_scale_factor, v.number(1.0..=1e6)?)
+    }),
     flag("--host ADDRESS", &[Serve], "Listen there; default 127.0.0.1", |s, v| {
         set(&mut s.host, v.address()?)
     }),
@@ -161,7 +217,7 @@ pub static FLAGS: &[Flag] = &[
         |s, v| add(&mut s.selection.gpus, v.list(|gpu| Ok(gpu.text()))?),
     ),
     flag("--pid PID", &[Snapshot, Ps], "Only this process; repeatable", |s, v| {
-        add(&mut s.selection.pids, v.list(|pid| pid.number(1..=i32::MAX as u32))?)
+        add(&mut s.selection.pids, v.pids()?)
     }),
     flag("--by container|pod|job|user|unit", &[Snapshot], "Sum the table by owner", |s, v| {
         set(&mut s.by, v.choice(&OwnerKind::NAMES)?)

@@ -15,6 +15,7 @@ pub const ENVIRONMENT: &[(&str, &str)] = &[
     ("LC_ALL, LC_CTYPE, LANG", "Output is ASCII unless the first that is set names UTF-8"),
     ("COLUMNS", "The width to fill"),
     ("OLLAMA_HOST", "Where to ask when no Ollama process is visible"),
+    ("GPUWHO_RECORDING", "Where mark writes; record sets it for its command"),
     ("PATH", "Where nvidia-smi is looked for"),
 ];
 

@@ -38,6 +38,10 @@ fn split(arguments: &[OsString], settings: &mut Settings) -> Parsed<Vec<(String,
             Arg::Long(name) => format!("--{name}"),
             Arg::Value(word) if settings.command != Command::Snapshot => {
                 settings.operands.push(word);
+                // The options after a command's name are its own.
+                if settings.command == Command::Record {
+                    settings.operands.extend(parser.raw_args().into_iter().flatten());
+                }
                 continue;
             }
             Arg::Value(word) if word == "help" => {
@@ -127,15 +131,32 @@ fn check_combination(settings: &Settings) -> Parsed<()> {
     if let Some(extra) = settings.operands.get(most) {
         return Err(format!("unexpected argument '{}'", shown(extra)));
     } else if settings.operands.is_empty() && !operands.is_empty() && !operands.starts_with('[') {
-        return Err(format!("missing {operands}"));
+        return Err(format!("missing {}", operands.trim_end_matches('.')));
     }
     let is_live = settings.interval().is_some();
+    let has_page_flags = settings.page != Default::default();
+    let to_standard_output = settings.output.as_deref() == Some("-".as_ref());
     let clashes = [
         (is_live && settings.sample.is_some(), "--sample is for one snapshot; a live view has rates already"),
         (
             is_live && settings.format == Format::Prometheus,
             "--prometheus is for one reading; for more, use 'gpuwho serve'",
         ),
+        (settings.command == Command::Record && settings.output.is_none(), "missing -o FILE or -o DIR"),
+        (
+            settings.command == Command::Record && to_standard_output,
+            "a recording needs a file or a folder, not -",
+        ),
+        (settings.begins && settings.ends, "choose one of --begin and --end"),
+        (
+            has_page_flags && settings.command == Command::Report && settings.output.is_none(),
+            "that option shapes the page; add -o PAGE.html",
+        ),
+        (
+            has_page_flags && settings.command == Command::Serve && settings.operands.is_empty(),
+            "that option shapes the page; name a recording",
+        ),
+        (settings.format == Format::Json && to_standard_output, "choose one of --json and -o -"),
         (settings.has_two_formats, "choose one of --json and --prometheus"),
         (
             settings.pid_labels

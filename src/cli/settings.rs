@@ -4,7 +4,9 @@ use super::Command;
 use crate::model::check::Thresholds;
 use crate::model::owners::OwnerKind;
 use crate::model::selection::Selection;
+use crate::report::page;
 use crate::time::Moment;
+use crate::units::Bytes;
 use crate::view::columns::Column;
 use std::ffi::OsString;
 use std::net::IpAddr;
@@ -62,6 +64,13 @@ pub struct Settings {
     pub host: Option<IpAddr>,
     pub port: Option<u16>,
     pub pid_labels: bool,
+    pub hz: Option<f64>,
+    pub duration: Option<Duration>,
+    pub max_size: Option<Bytes>,
+    pub begins: bool,
+    pub ends: bool,
+    pub until: Option<Moment>,
+    pub page: page::Options,
 }
 
 pub const DEFAULT_REFRESH: Duration = Duration::from_secs(2);

@@ -2,7 +2,9 @@
 
 use crate::model::finding::Code;
 use crate::time::Moment;
+use crate::trace::metric::Metric;
 use crate::units::{Amount, parse_duration};
+use crate::units::{Bytes, Pid};
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -41,6 +43,41 @@ impl Typed {
     pub fn moment(&self) -> Parsed<Moment> {
         Moment::parse(&self.text())
             .ok_or("an age such as 2h, or a time such as 03:00 or 2026-12-25T03:00".into())
+    }
+
+    /// As [`Typed::moment`], but a bare number is a place on the page's axis.
+    pub fn moment_in_run(&self) -> Parsed<Moment> {
+        let offset = self.text().parse().ok().filter(|seconds| (0.0..1e9).contains(seconds));
+        offset
+            .map(Moment::Offset)
+            .or(self.moment().ok())
+            .ok_or("a time such as 03:00, 2026-12-25T03:00, 2h (ago) or +90s".into())
+    }
+
+    pub fn size(&self, least: Bytes) -> Parsed<Bytes> {
+        Bytes::parse(&self.text())
+            .filter(|&size| size >= least)
+            .ok_or_else(|| format!("a size of at least {least}, such as 500M or 2 GiB"))
+    }
+
+    pub fn hertz(&self, range: RangeInclusive<f64>) -> Parsed<f64> {
+        Typed(self.text().to_ascii_lowercase().trim_end_matches("hz").into()).number(range)
+    }
+
+    pub fn pids(&self) -> Parsed<Vec<Pid>> {
+        self.list(|pid| pid.number(1..=i32::MAX as Pid))
+    }
+
+    /// An imported counter's panel goes by the counter's name.
+    pub fn panel(&self) -> Parsed<String> {
+        let typed = self.text().to_ascii_lowercase();
+        let known = Metric::named(&typed.replace('_', "-")).map(|metric| metric.key().into());
+        known.or(typed.contains("__").then_some(typed)).ok_or_else(|| {
+            format!(
+                "panels among {}",
+                Vec::from_iter(Metric::ALL.iter().map(|metric| metric.key())).join(", ")
+            )
+        })
     }
 
     pub fn celsius(&self) -> Parsed<f64> {

@@ -8,6 +8,7 @@ mod drivers;
 pub mod host;
 pub mod inspection;
 pub mod kfd;
+pub mod machine_load;
 pub mod names;
 pub mod nodes;
 mod pacing;
@@ -21,6 +22,7 @@ pub mod sample;
 mod scan;
 mod smi;
 mod survey;
+pub mod tracking;
 
 use crate::order::{Arrange, Gather};
 use crate::os::lanes::StuckRead;
@@ -47,6 +49,8 @@ pub struct Options {
     pub with_processes: bool,
     /// Also find processes that have closed a GPU but still map it, which costs a read of every `maps`.
     pub with_mappings: bool,
+    /// Only read again what the last collection found: no new devices, holders or names.
+    pub is_glance: bool,
     pub may_run_programs: bool,
     pub lookout: Option<Lookout>,
 }
@@ -72,6 +76,8 @@ pub struct Collector {
     pub options: Options,
     survey: Survey,
     names: Arc<Names>,
+    /// As last read, for glances.
+    processes: BTreeMap<Pid, Process>,
     pacing: pacing::Pacing,
     smi: smi::Smi,
 }
@@ -90,8 +96,8 @@ pub struct Pending {
 
 impl Collector {
     pub fn new(options: Options) -> Collector {
-        let (survey, names, pacing, smi) = Default::default();
-        Collector { options, survey, names, pacing, smi }
+        let (survey, names, processes, pacing, smi) = Default::default();
+        Collector { options, survey, names, processes, pacing, smi }
     }
 
     pub fn begin(&mut self, lanes: &mut Lanes) -> Pending {
@@ -100,8 +106,11 @@ impl Collector {
         let sample = Sample { time: clock::now(), ..Sample::default() };
         let mut pending =
             Pending { sample, spotted: Vec::new(), deadlines, readings: Vec::new(), details: None };
-        let surveyed = lanes.run(deadlines.survey, &mut pending.sample.problems, move |reader| {
-            earlier.next(reader, options.with_processes, options.interval)
+        let surveyed = lanes.run(deadlines.survey, &mut pending.sample.problems, move |reader| match options
+            .is_glance
+        {
+            true => earlier.again(reader),
+            false => earlier.next(reader, options.with_processes, options.interval),
         });
         let Some((survey, visits)) = surveyed else {
             pending.sample.unfinished.push("the search for devices");
@@ -132,7 +141,8 @@ impl Collector {
             self.find_holders(lanes, visits, &mut pending);
             let Sample { holders, rocm, host, .. } = &pending.sample;
             let rocm_pids = rocm.iter().map(|used| used.pid).filter(|_| !host.in_pid_namespace);
-            let details = self.start_details(lanes, holders.keys().copied().chain(rocm_pids).gather());
+            let pids = holders.keys().copied().chain(rocm_pids).filter(|_| !options.is_glance);
+            let details = self.start_details(lanes, pids.gather());
             lanes.wait(deadlines.details, &|| details.as_ref().is_none_or(Task::is_done));
             pending.details = details;
         }
@@ -210,6 +220,14 @@ impl Collector {
                 (sample.processes, self.names) = (processes, Arc::new(names));
             }
             Some(None) => sample.unfinished.push("the names of processes"),
+            None if self.options.is_glance => {
+                sample.processes = std::mem::take(&mut self.processes);
+                sample.holders.retain(|pid, _| sample.processes.contains_key(pid));
+                // A job that began since then has no name yet.
+                sample
+                    .rocm
+                    .retain(|used| sample.host.in_pid_namespace || sample.processes.contains_key(&used.pid));
+            }
             None => {}
         }
         self.add_nvidia(lanes, &mut sample, deadlines);
@@ -219,6 +237,7 @@ impl Collector {
         }
         if self.options.interval.is_some() {
             self.pacing.remember(&sample.devices, &sample.holders);
+            self.processes.clone_from(&sample.processes);
         }
         self.survey.replay.as_ref().inspect(|replay| replay.apply(&mut sample));
         note_troubles(lanes, &mut sample);

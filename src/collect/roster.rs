@@ -52,8 +52,7 @@ impl Roster {
         let live = reader.root().has_live_proc();
         let mut roster = Roster { entries: list_processes(reader, self.entries.len()), ..*self };
         if self.first_read.is_none() && live {
-            roster.has_clocks =
-                reader.link("proc", "self").is_ok_and(|pid| pid.parse() == Ok(std::process::id()));
+            roster.has_clocks = shows_own_pids(reader);
             roster.mark_kernel_threads(reader);
         }
         roster.turns_done =
@@ -126,6 +125,13 @@ impl Roster {
     }
 }
 
+/// Whether the process table is that of our own PID namespace.
+pub fn shows_own_pids(reader: &mut Reader) -> bool {
+    reader.root().has_live_proc()
+        && reader.link("proc", "self").is_ok_and(|pid| pid.parse() == Ok(std::process::id()))
+}
+
+/// In ascending order.
 pub fn list_pids(reader: &mut Reader) -> Vec<Pid> {
     list_processes(reader, 0).iter().map(|entry| entry.pid).collect()
 }

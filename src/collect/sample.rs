@@ -141,6 +141,16 @@ pub struct Process {
     pub is_system: bool,
 }
 
+impl Process {
+    /// `python3 train.py`.
+    pub fn title(&self) -> String {
+        match self.script.as_ref().filter(|script| !script.starts_with(&self.name)) {
+            Some(script) => format!("{} {script}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct HungRead {
     pub path: String,

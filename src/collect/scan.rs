@@ -144,7 +144,9 @@ impl Scan {
         let read =
             reader.scoped(scope, |reader| reader.bytes(&ProcessFolder::new(pid), &file).map(fdinfo::parse));
         match read {
-            Err(ReadError::Missing) if reader.root().has_live_proc() => return false,
+            Err(ReadError::Missing) if reader.root().has_live_proc() || open.statistics.is_some() => {
+                return false;
+            }
             Err(_) => open.statistics = None,
             Ok(info) => {
                 if info.garbled {
@@ -173,7 +175,8 @@ mod tests {
 
     /// The allocations of a first scan and of a refresh, on the real `/proc`.
     fn allocations(pids: &[Pid]) -> usize {
-        let (mut reader, found) = (Reader::unwatched("/".as_ref()), Mutex::default());
+        let (mut reader, found) =
+            (Reader::unwatched(Arc::new(os::root::Root::open("/".as_ref()).unwrap())), Mutex::default());
         let (nodes, devices, may_touch, earlier) = Default::default();
         let lookout = Some(crate::servers::is_of_interest as Lookout);
         let scan =

@@ -36,6 +36,12 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// The same devices and holders, without a search for others.
+    pub fn again(&self, reader: &mut Reader) -> (Survey, Vec<Visit>) {
+        let visits = self.holders.keys().map(|&pid| Visit { pid, relist: false }).collect();
+        (Survey { devices: statuses(reader, &self.inventory), ..self.clone() }, visits)
+    }
+
     pub fn next(
         &self,
         reader: &mut Reader,

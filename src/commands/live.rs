@@ -3,6 +3,7 @@
 use super::session::Session;
 use super::{Outcome, appearance, front, screen, snapshot};
 use crate::cli::{Format, Settings};
+use crate::model::events::Narrator;
 use crate::model::history::History;
 use crate::os::terminal::{self, WindowSize};
 use crate::os::worker::{Front, Request};
@@ -37,7 +38,8 @@ fn refresh(
 ) -> Outcome {
     session.repeat_every(interval);
     let (settings, start) = (session.settings, Instant::now());
-    let (mut history, mut view) = (History::default(), LiveView::default());
+    let (mut history, mut view, mut narrator) =
+        (History::default(), LiveView::default(), Narrator::default());
     for count in 1.. {
         let (seconds, mut snapshot) =
             (if count == 1 { 0.0 } else { start.elapsed().as_secs_f64() }, session.read());
@@ -49,16 +51,17 @@ fn refresh(
         history.apply(&mut snapshot, seconds);
         settings.selection.apply(&mut snapshot);
         view.order(&mut snapshot);
+        view.add_events(narrator.observe(&snapshot, &[], seconds), &snapshot, seconds);
         let tick = next_tick(start, interval);
         loop {
             match (window, settings.format) {
                 (Some(size), _) => front.show_screen(&view.frame(&snapshot, options, size.rows.into())),
                 (None, Format::Json) => front.print(json::render(&snapshot, settings.by, false).as_bytes()),
-                (None, _) => front.print((boxes::render(&snapshot, options) + "\n").as_bytes()),
+                (None, _) => front.print((view.whole(&snapshot, options) + "\n").as_bytes()),
             }
             match if settings.count == Some(count) { Request::Stop } else { front.wait(tick) } {
                 Request::Tick => break,
-                Request::Stop => return Ok(0),
+                Request::Stop | Request::CommandEnded(_) => return Ok(0),
                 Request::Resize(size) => {
                     (window, options.theme.width) =
                         (Some(size), settings.width.unwrap_or(appearance::width_in(size.columns)));

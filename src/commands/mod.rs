@@ -5,9 +5,13 @@ mod capture;
 mod check;
 mod doctor;
 mod examination;
+mod following;
 mod front;
 mod listing;
 mod live;
+mod mark;
+mod record;
+mod report;
 mod screen;
 mod serve;
 mod session;
@@ -79,6 +83,9 @@ fn dispatch(settings: &Settings) -> Outcome {
         Command::Doctor => doctor::run(settings),
         Command::Check => check::run(settings),
         Command::Capture => capture::run(settings),
+        Command::Record => record::run(settings),
+        Command::Mark => mark::run(settings),
+        Command::Report => report::run(settings),
         Command::Serve => serve::run(settings),
         Command::Generate => {
             front::print(cli::generator(settings).map_err(Failure::Usage)?().as_bytes()).map(|()| 0)

@@ -1,5 +1,6 @@
 //! `gpuwho serve`.
 
+use super::following::Following;
 use super::session::Session;
 use super::{Failure, Outcome, front};
 use crate::cli::Settings;
@@ -31,9 +32,13 @@ pub fn run(settings: &Settings) -> Outcome {
     let worker = front::start(settings, &[listener.as_raw_fd()], &[], &mut |session, front| {
         session.repeat_every(SHARE_FOR);
         let mut latest = collect(session)?;
+        let mut following = settings.operands.first().map(|path| Following::new(path.into(), &settings.page));
+        following.as_mut().map_or(Ok(()), Following::look)?;
         front.complain(&format!("serving http://{address}/"));
-        let mut routes = |path: &str, _: &str| match path {
-            "/metrics" | "/snapshot.json" => {
+        let mut routes = |path: &str, query: &str| match (path, &mut following) {
+            ("/", Some(following)) => following.page.clone(),
+            ("/run.json", Some(following)) => following.data(query),
+            ("/metrics" | "/snapshot.json", _) => {
                 if latest.ended.elapsed() >= SHARE_FOR {
                     match collect(session) {
                         Ok(collection) => latest = collection,
@@ -47,7 +52,7 @@ pub fn run(settings: &Settings) -> Outcome {
                 }
                 if path == "/metrics" { latest.metrics.clone() } else { latest.snapshot.clone() }
             }
-            "/" => Response::ok("text/plain", "gpuwho serves /metrics and /snapshot.json\n".into()),
+            ("/", None) => Response::ok("text/plain", "gpuwho serves /metrics and /snapshot.json\n".into()),
             _ => Response::refusal("404 Not Found", "Try /metrics or /snapshot.json."),
         };
         http_server::serve(&listener, front.as_fd(), &mut routes).map_err(failure)?;

@@ -35,6 +35,7 @@ impl Session<'_> {
             interval: None,
             with_processes: true,
             with_mappings: false,
+            is_glance: false,
             may_run_programs: may_probe,
             lookout: Some(servers::is_of_interest),
         };

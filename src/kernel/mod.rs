@@ -8,6 +8,7 @@ pub mod gpu_log;
 pub mod gpu_metrics;
 pub mod host;
 pub mod kfd;
+pub mod load;
 pub mod log_line;
 pub mod modules;
 pub mod nvidia;
@@ -69,6 +70,9 @@ pub enum Throttle {
 }
 
 impl Throttle {
+    pub const ALL: [Throttle; 5] =
+        [Throttle::Power, Throttle::Current, Throttle::Thermal, Throttle::Hardware, Throttle::Other];
+
     pub fn name(self) -> &'static str {
         match self {
             Throttle::Power => "power",

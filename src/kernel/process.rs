@@ -1,4 +1,4 @@
-//! `/proc/PID/stat`, `status` and `maps`.
+//! `/proc/PID/stat`, `status`, `io` and `maps`.
 //! Documentation/filesystems/proc.rst.
 
 use super::{fdinfo::size, field, number, words};
@@ -10,6 +10,9 @@ pub struct Stat {
     pub parent: Pid,
     /// User and system time together.
     pub cpu_ticks: u64,
+    /// The same, of all children that it has waited for.
+    pub reaped_ticks: u64,
+    pub threads: u32,
     /// Since boot. With the PID it identifies a process.
     pub start_ticks: u64,
     pub resident_pages: u64,
@@ -22,8 +25,25 @@ pub fn stat(bytes: &[u8]) -> Option<(&[u8], Stat)> {
     let state = char::from(*fields.next()?.first().filter(|state| state.is_ascii_alphabetic())?);
     let parent = number(fields.next()?)?;
     let cpu_ticks = number::<u64>(fields.nth(9)?)?.checked_add(number(fields.next()?)?)?;
-    let (start_ticks, resident_pages) = (number(fields.nth(6)?)?, number(fields.nth(1)?)?);
-    Some((bytes.get(open + 1..close)?, Stat { state, parent, cpu_ticks, start_ticks, resident_pages }))
+    let reaped_ticks = number::<u64>(fields.next()?)?.checked_add(number(fields.next()?)?)?;
+    let threads = number(fields.nth(2)?)?;
+    let (start_ticks, resident_pages) = (number(fields.nth(1)?)?, number(fields.nth(1)?)?);
+    let stat = Stat { state, parent, cpu_ticks, reaped_ticks, threads, start_ticks, resident_pages };
+    Some((bytes.get(open + 1..close)?, stat))
+}
+
+impl Stat {
+    /// A process whose first thread has left shows as a zombie while the others work on.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, 'Z' | 'X') && self.threads <= 1
+    }
+}
+
+/// Bytes read and written through system calls, and then those read from and written to storage.
+/// They include all children that the process has waited for.
+pub fn io(bytes: &[u8]) -> Option<[u64; 4]> {
+    let mut values = super::lines(bytes).map(|line| number(super::split(line, b':')?.1));
+    Some([values.next()??, values.next()??, values.nth(2)??, values.next()??])
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,8 +78,23 @@ mod tests {
 
     #[test]
     fn a_name_may_hold_brackets_and_newlines() {
-        let expected = Stat { state: 'D', parent: 7, cpu_ticks: 60, start_ticks: 900, resident_pages: 25 };
+        let expected = Stat {
+            state: 'D',
+            parent: 7,
+            cpu_ticks: 60,
+            reaped_ticks: 7,
+            threads: 1,
+            start_ticks: 900,
+            resident_pages: 25,
+        };
         assert_eq!(stat(STAT.as_bytes()), Some((&b"a) S 1 (\nb"[..], expected)));
+    }
+
+    const IO: &str = "rchar: 1\nwchar: 2\nsyscr: 3\nsyscw: 4\nread_bytes: 5\nwrite_bytes: 6\n";
+
+    #[test]
+    fn io_skips_the_counts_of_calls() {
+        assert_eq!(io(IO.as_bytes()), Some([1, 2, 5, 6]));
     }
 
     #[test]
@@ -71,8 +106,8 @@ mod tests {
 
     #[test]
     fn survives_mutation() {
-        crate::fuzz::check(&[STAT, STATUS, "0-1 rw-s 0 0:5 9 /dev/kfd"], |bytes| {
-            (stat(bytes).is_some(), status(bytes), mapped_device(bytes).is_some())
+        crate::fuzz::check(&[STAT, STATUS, IO, "0-1 rw-s 0 0:5 9 /dev/kfd"], |bytes| {
+            (stat(bytes).is_some(), status(bytes), io(bytes), mapped_device(bytes).is_some())
         });
     }
 }

@@ -3,6 +3,7 @@
 use super::gpu::Gpu;
 use crate::order::Arrange;
 use crate::units::Pid;
+use std::borrow::Cow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -79,6 +80,18 @@ codes! {
     InitFailed "init-failed" Machine "Read the kernel log just before it. Try a newer kernel and firmware, and check the card's power.";
     Xid "xid" Machine "Look the number up in NVIDIA's list of Xid errors.";
     Threshold "threshold" Machine "";
+    Attach "attach" Machine "";
+    Exit "exit" Machine "";
+    ThrottleEnded "throttle-ended" Machine "";
+    MemoryFilling "memory-filling" Machine "Look for a leak or a growing cache in that process, or lower its batch size.";
+    Starved "starved" Machine "Look at data loading, preprocessing and checkpoints: the GPU waits for them.";
+    BusyAgain "busy-again" Machine "";
+    Stalled "stalled" Machine "Look at that process's log and stacks; if it is only forgotten, end it to free the memory.";
+    CpuSpill "cpu-spill" Machine "Check that all of the model is on the GPU; if it does not fit, use a smaller one or a shorter context.";
+    GpuLost "gpu-lost" Machine "Run `gpuwho doctor`.";
+    GpuAppeared "gpu-appeared" Machine "";
+    CommandEnded "command-ended" Machine "";
+    Other "other" Machine "";
     LogUnread "log-unread" Figures "Run as root on the host, or pipe the log in: journalctl -k | gpuwho doctor --log -";
     ReadHung "read-hung" Figures "The driver is stuck. Look at the kernel log; a GPU reset or a reboot is usually needed.";
     Incomplete "incomplete" Figures "Try a longer --timeout.";
@@ -119,12 +132,12 @@ pub struct Finding {
     pub message: String,
     /// The readings or log lines behind it.
     pub evidence: Vec<String>,
-    pub next_step: Option<&'static str>,
+    pub next_step: Option<Cow<'static, str>>,
 }
 
 impl Finding {
     pub fn new(severity: Severity, code: Code, message: impl Into<String>) -> Finding {
-        let next_step = Some(Code::TABLE[code as usize].2).filter(|step| !step.is_empty());
+        let next_step = Some(Code::TABLE[code as usize].2).filter(|step| !step.is_empty()).map(Cow::from);
         Finding {
             severity,
             code,
@@ -147,7 +160,7 @@ impl Finding {
     }
 
     pub fn advising(self, next_step: &'static str) -> Finding {
-        Finding { next_step: Some(next_step), ..self }
+        Finding { next_step: Some(next_step.into()), ..self }
     }
 
     pub fn showing(mut self, evidence: impl Into<String>) -> Finding {

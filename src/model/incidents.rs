@@ -176,10 +176,6 @@ impl Log {
         self.incidents.push(incident);
     }
 
-    pub fn has_open_incidents(&self) -> bool {
-        !self.open.is_empty()
-    }
-
     /// No more lines belong to what has happened so far.
     pub fn finish(&mut self) {
         std::mem::take(&mut self.open).into_iter().for_each(|incident| self.close(incident));

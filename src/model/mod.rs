@@ -6,6 +6,7 @@ pub mod check;
 pub mod clients;
 mod descriptions;
 pub mod diagnosis;
+pub mod events;
 pub mod finding;
 pub mod findings;
 pub mod gpu;
@@ -16,6 +17,7 @@ pub mod process;
 mod rates;
 pub mod selection;
 pub mod servers;
+pub mod usage;
 
 use crate::collect::device::Kind;
 use crate::collect::sample::{DeviceIndex, Host, Sample};

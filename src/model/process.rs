@@ -6,6 +6,7 @@ use crate::collect::nodes::Target;
 use crate::collect::sample::{self, DeviceIndex, Open, RocmUse, Sample};
 use crate::order::Gather;
 use crate::time::Timestamp;
+use crate::units::ProcessId;
 use crate::units::{Bytes, Pid, sum_known};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,12 +36,12 @@ impl Identity {
         }
     }
 
-    /// `python3 train.py`.
     pub fn title(&self) -> String {
-        match self.facts.script.as_ref().filter(|script| !script.starts_with(&self.facts.name)) {
-            Some(script) => format!("{} {script}", self.facts.name),
-            None => self.facts.name.clone(),
-        }
+        self.facts.title()
+    }
+
+    pub fn id(&self) -> ProcessId {
+        ProcessId { pid: self.pid, born: self.facts.stat.map_or(0, |stat| stat.start_ticks) }
     }
 
     /// `python3 train.py (PID 42)`.

@@ -13,6 +13,7 @@ struct BrokenDownTime {
 
 unsafe extern "C" {
     fn localtime_r(time: *const i64, result: *mut BrokenDownTime) -> *mut BrokenDownTime;
+    fn times(result: *mut [c_long; 4]) -> c_long;
     fn clock_gettime(clock: c_int, time: *mut [i64; 2]) -> c_int;
 }
 
@@ -24,9 +25,27 @@ pub fn local_offset(unix_seconds: f64) -> i32 {
     local.offset_seconds as i32
 }
 
+pub fn unix_seconds() -> f64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |since| since.as_secs_f64())
+}
+
 pub fn now() -> Timestamp {
-    let unix_seconds = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |since| since.as_secs_f64());
+    let unix_seconds = unix_seconds();
     Timestamp { unix_seconds, offset_seconds: local_offset(unix_seconds) }
+}
+
+/// This clock is never set, and runs on while the machine is suspended.
+pub fn seconds_since_boot() -> f64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// What this process has used, with the programs that it has waited for.
+pub fn own_cpu_seconds() -> f64 {
+    let (own, mut children) = (rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime), [0; 4]);
+    // SAFETY: the array has the layout of `struct tms` on 64-bit Linux.
+    unsafe { times(&mut children) };
+    own.tv_sec as f64 + own.tv_nsec as f64 / 1e9 + (children[2] + children[3]) as f64 / ticks_per_second()
 }
 
 /// `USER_HZ`, the unit of the times in `/proc/PID/stat`.

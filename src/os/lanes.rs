@@ -54,11 +54,6 @@ impl<T> Task<T> {
         lock(&self.0).is_some()
     }
 
-    /// Looks at the result so far, which a slow first attempt may still improve on.
-    pub fn peek<R>(&self, look: impl FnOnce(&T) -> R) -> Option<R> {
-        lock(&self.0).as_ref().map(|outcome| look(&outcome.value))
-    }
-
     pub fn finish(self, problems: &mut Vec<Problem>) -> Option<T> {
         let mut outcome = lock(&self.0).take()?;
         problems.append(&mut outcome.problems);

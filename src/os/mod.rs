@@ -1,6 +1,7 @@
 //! Everything that touches the system, and all `unsafe` code. Nothing here knows about GPUs.
 #![allow(unsafe_code)]
 
+pub mod child;
 pub mod clock;
 pub mod files;
 pub mod journal;
@@ -9,6 +10,7 @@ pub mod lines;
 pub mod network;
 #[cfg(all(no_unwinder, panic = "abort"))]
 mod no_unwinder;
+pub mod polled;
 pub mod program;
 pub mod reader;
 pub mod root;

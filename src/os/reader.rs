@@ -123,9 +123,9 @@ impl Reader {
         }
     }
 
-    #[cfg(test)]
-    pub fn unwatched(root: &std::path::Path) -> Reader {
-        Reader::new(Arc::new(Root::open(root).unwrap()), Arc::default(), Arc::default())
+    /// For a thread that nobody waits for, and so needs no lane.
+    pub fn unwatched(root: Arc<Root>) -> Reader {
+        Reader::new(root, Arc::default(), Arc::default())
     }
 
     pub fn root(&self) -> &Root {
@@ -218,6 +218,13 @@ impl Reader {
 
     pub fn kernel_log(&mut self) -> io::Result<Lines> {
         self.root.open_kernel_log().map(|log| Lines::new(Box::new(std::fs::File::from(log))))
+    }
+
+    /// Only what is logged after this call.
+    pub fn kernel_log_from_now(&mut self) -> io::Result<Lines> {
+        let log = self.root.open_kernel_log()?;
+        fs::seek(&log, fs::SeekFrom::End(0))?;
+        Ok(Lines::new(Box::new(std::fs::File::from(log))))
     }
 
     /// Whether permissions or a device cgroup would refuse to open a node. It is not opened.

@@ -47,3 +47,17 @@ pub fn print(bytes: &[u8]) -> rustix::io::Result<()> {
 pub fn complain(message: &str) {
     let _ = write_all(stderr(), format!("gpuwho: {message}\n").as_bytes());
 }
+
+/// Replaces the line of progress on standard error, if that is a terminal. Empty text clears it.
+pub fn show_progress(text: &str) {
+    if termios::isatty(stderr()) {
+        let _ = write_all(stderr(), format!("\r{text:<32}\r").as_bytes());
+    }
+}
+
+/// As [`complain`], but only for a person who is watching.
+pub fn hint(message: &str) {
+    if termios::isatty(stderr()) {
+        complain(message);
+    }
+}

@@ -28,6 +28,7 @@ const SCREEN: u8 = b's';
 const EXIT: u8 = b'x';
 const RESIZE: u8 = b'r';
 const STOP: u8 = b'q';
+const COMMAND_ENDED: u8 = b'c';
 
 /// What the front learns next.
 pub enum Event {
@@ -48,6 +49,8 @@ pub enum Request {
     Tick,
     Resize(WindowSize),
     Stop,
+    /// The recorded command has ended with this status.
+    CommandEnded(u8),
 }
 
 /// The front's handle on the worker.
@@ -149,6 +152,15 @@ impl Worker {
         self.request(STOP, &[]);
     }
 
+    pub fn tell_command_ended(&self, status: u8) {
+        self.request(COMMAND_ENDED, &[status]);
+    }
+
+    /// Once the worker has ended, signals are all that is left to wait for.
+    pub fn next_signal(&self) -> Option<Caught> {
+        first_readable(&[self.signals.as_fd()], None).and_then(|_| self.signals.take())
+    }
+
     fn request(&self, kind: u8, payload: &[u8]) {
         let _ = io::write(&self.down, &[&header(kind, payload), payload].concat());
     }
@@ -184,6 +196,7 @@ impl Front {
                 columns: u16::from_le_bytes([a, b]),
                 rows: u16::from_le_bytes([c, d]),
             }),
+            Some((COMMAND_ENDED, &[status])) => Request::CommandEnded(status),
             _ => Request::Stop,
         }
     }

@@ -39,7 +39,7 @@ pub fn explained(finding: &Finding, room: usize) -> Vec<Line> {
         note(if at == 0 { "  Evidence: " } else { "            " }, evidence, Style::Dim);
     }
     let style = if finding.severity >= Severity::Warning { Style::Plain } else { Style::Dim };
-    finding.next_step.inspect(|step| note("  Next:     ", step, style));
+    finding.next_step.as_ref().inspect(|step| note("  Next:     ", step, style));
     lines
 }
 

@@ -7,5 +7,5 @@ pub mod json;
 pub mod line;
 pub mod plugin;
 pub mod prometheus;
-mod table;
+pub mod table;
 pub mod theme;

@@ -34,6 +34,12 @@ pub fn judge(snapshot: &Snapshot, server: &Server, findings: &mut Vec<Finding>) 
                 code,
                 format!("{}'s model {} {predicate}", report.kind.label, model.name),
             );
+            let claim = model
+                .size_vram
+                .zip(model.size)
+                .map(|(on_gpu, size)| format!("the server reports {on_gpu} of {size} on the GPU"));
+            let finding =
+                finding.showing(claim.unwrap_or("the descriptors of the server's processes".into()));
             findings.push(Finding { pid, gpu: gpu.map(|gpu| gpu.device.address.clone()), ..finding });
         };
         match model.gpu_share() {

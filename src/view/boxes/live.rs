@@ -1,25 +1,54 @@
 //! Frames that fit a window and stand still from one refresh to the next.
 
 use super::frame::{self, Section};
+use super::status;
 use super::{Detail, Options, Page, page, stamp};
 use crate::model::Snapshot;
+use crate::model::events::Event;
 use crate::model::process::{Part, Process};
 use crate::order::{Arrange, Gather};
 use crate::units::{Bytes, Pid};
+use crate::view::line::hang;
 use crate::view::line::{Line, Style};
 use std::collections::BTreeMap;
 
 /// A section keeps the greatest height that it needed for this many seconds.
 const SETTLE_SECONDS: f64 = 60.0;
+const LATEST_EVENTS: usize = 4;
 
 #[derive(Default)]
 pub struct LiveView {
     rank: BTreeMap<Pid, usize>,
     /// By section: the height, and when it was last needed.
     heights: BTreeMap<(Detail, String), (usize, f64)>,
+    /// Newest first, each with its time of day.
+    events: Vec<(String, Event)>,
 }
 
 impl LiveView {
+    /// `seconds` is the time of `snapshot` on the events' clock.
+    pub fn add_events(&mut self, events: Vec<Event>, snapshot: &Snapshot, seconds: f64) {
+        for event in events {
+            self.events.insert(0, (snapshot.time.plus(event.seconds - seconds).time_of_day(), event));
+        }
+        self.events.truncate(LATEST_EVENTS);
+    }
+
+    fn event_section(&self, options: Options) -> Option<Section> {
+        let room = options.theme.layout_width() - frame::MARGINS - "00:00:00 ".len();
+        let item = |(time, event): &(String, Event)| {
+            let text = format!("{}: {}", event.certainty.name(), event.finding.message);
+            hang(Line::dim(format!("{time} ")), status::marked(event.finding.severity, &text, room))
+        };
+        let items = Some(Vec::from_iter(self.events.iter().map(item))).filter(|items| !items.is_empty())?;
+        Some(Section { items, enough: Some(2), is_optional: true, ..Section::titled("Latest events") })
+    }
+
+    /// A frame of any height, for a pipe.
+    pub fn whole(&self, snapshot: &Snapshot, options: Options) -> String {
+        super::render_with(snapshot, options, self.event_section(options))
+    }
+
     /// Keeps the last frame's order. A row passes the one above only when it is clearly larger.
     pub fn order(&mut self, snapshot: &mut Snapshot) {
         let rows = &mut snapshot.processes;
@@ -50,7 +79,8 @@ impl LiveView {
         self.heights.retain(|_, (_, needed_at)| now - *needed_at < SETTLE_SECONDS);
         let (mut sized, mut footnotes) = (Vec::new(), Vec::new());
         for detail in [Detail::Averages, Detail::Sensors, Detail::OneLine] {
-            let Page { sections, footnotes: notes } = page(snapshot, options, detail);
+            let Page { mut sections, footnotes: notes } = page(snapshot, options, detail);
+            sections.extend(self.event_section(options));
             let mut size = |section: Section| {
                 let needed = section.height();
                 let kept = self.heights.entry((detail, section.key.clone())).or_insert((0, now));

@@ -44,7 +44,12 @@ struct Page {
 }
 
 pub fn render(snapshot: &Snapshot, options: Options) -> String {
-    let Page { sections, footnotes } = page(snapshot, options, Detail::Averages);
+    render_with(snapshot, options, None)
+}
+
+fn render_with(snapshot: &Snapshot, options: Options, last: Option<Section>) -> String {
+    let Page { mut sections, footnotes } = page(snapshot, options, Detail::Averages);
+    sections.extend(last);
     let sections = sections.into_iter().map(|section| (section.height(), section)).collect();
     let mut lines = frame::draw(sections, stamp(snapshot), options.theme.layout_width());
     lines.extend(footnotes);

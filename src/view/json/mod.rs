@@ -6,6 +6,7 @@ mod server;
 
 use crate::collect::sample::DeviceIndex;
 use crate::model::Snapshot;
+use crate::model::events::Event;
 use crate::model::finding::{Finding, Topic};
 use crate::model::history::WINDOWS;
 use crate::model::owners::{self, Group, OwnerKind};
@@ -67,7 +68,7 @@ impl ToJson for Finding {
     }
 }
 
-pub fn finding_fields(out: &mut Writer, finding: &Finding) {
+fn finding_fields(out: &mut Writer, finding: &Finding) {
     out.fields(&[
         ("severity", &finding.severity.name()),
         ("code", &finding.code.name()),
@@ -75,8 +76,13 @@ pub fn finding_fields(out: &mut Writer, finding: &Finding) {
         ("pid", &finding.pid),
         ("message", &finding.message),
         ("evidence", &finding.evidence),
-        ("next_step", &finding.next_step),
+        ("next_step", &finding.next_step.as_deref()),
     ]);
+}
+
+pub fn event_fields(out: &mut Writer, event: &Event) {
+    out.field("certainty", &event.certainty.name());
+    finding_fields(out, &event.finding);
 }
 
 /// An object with one member for each pair.

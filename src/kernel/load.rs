@@ -1,0 +1,74 @@
+//! The machine's counters of work: `/proc/stat`, `loadavg` (proc(5)) and `diskstats`
+//! (Documentation/admin-guide/iostats.rst).
+
+use super::{number, words};
+use crate::units::Pid;
+
+/// Of all cores together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CpuTicks {
+    pub user: u64,
+    pub kernel: u64,
+    pub iowait: u64,
+    /// Also the idle ones, and those that a hypervisor took.
+    pub all: u64,
+}
+
+pub fn cpu_ticks(bytes: &[u8]) -> Option<CpuTicks> {
+    let mut fields = words(bytes.strip_prefix(b"cpu ")?);
+    // No counter comes near 2^60, so their sum cannot overflow.
+    let mut next = || number::<u64>(fields.next()?).filter(|ticks| ticks >> 60 == 0);
+    let (user, system, idle, iowait) = (next()? + next()?, next()?, next()?, next()?);
+    let (kernel, stolen) = (system + next()? + next()?, next().unwrap_or(0));
+    Some(CpuTicks { user, kernel, iowait, all: user + kernel + idle + iowait + stolen })
+}
+
+/// The PID that was handed out last. Sandboxes that keep no count say 0.
+pub fn newest_pid(loadavg: &[u8]) -> Option<Pid> {
+    number(words(loadavg).nth(4)?).filter(|&pid| pid > 0)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DiskCounters {
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    /// Summed over all requests, so that its rate is the mean length of the queue.
+    pub queued_ms: u64,
+}
+
+/// One line of `diskstats`: the device's name and its counters.
+pub fn disk(line: &[u8]) -> Option<(&[u8], DiskCounters)> {
+    /// Whatever the device's own sector size is.
+    const SECTOR: u64 = 512;
+    let mut fields = words(line);
+    let name = fields.nth(2)?;
+    let mut after = |skipped| number::<u64>(fields.nth(skipped)?);
+    let (read_bytes, written_bytes) = (after(2)?.checked_mul(SECTOR)?, after(3)?.checked_mul(SECTOR)?);
+    Some((name, DiskCounters { read_bytes, written_bytes, queued_ms: after(3)? }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STAT: &str = "cpu  10 1 20 300 4 2 3 5 9 0\ncpu0 1 1 1 1 1 1 1 1 1 1\n";
+    const DISK: &str = " 259 0 nvme0n1 1 2 3 4 5 6 7 8 9 10 11 0 0 0 0";
+
+    #[test]
+    fn guest_time_is_part_of_user_time_already() {
+        assert_eq!(cpu_ticks(STAT.as_bytes()), Some(CpuTicks { user: 11, kernel: 25, iowait: 4, all: 345 }));
+    }
+
+    #[test]
+    fn sectors_are_512_bytes() {
+        let expected = DiskCounters { read_bytes: 1536, written_bytes: 3584, queued_ms: 11 };
+        assert_eq!(disk(DISK.as_bytes()), Some((&b"nvme0n1"[..], expected)));
+    }
+
+    #[test]
+    fn survives_mutation() {
+        crate::fuzz::check(&[STAT, DISK, "0.1 0.2 0.3 1/99 4242"], |bytes| {
+            (cpu_ticks(bytes), newest_pid(bytes), disk(bytes).is_some())
+        });
+    }
+}

@@ -1,0 +1,184 @@
+//! Tells what happens over time, from one snapshot after another. Each rule is in docs/events.md.
+
+pub mod faults;
+mod filling;
+mod idleness;
+mod pressure;
+mod tenants;
+mod warnings;
+
+use super::Snapshot;
+use super::finding::{Code, Finding, Severity};
+use super::process::{Part, Process};
+use crate::units::Pid;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Certainty {
+    /// Read from the kernel, a driver or a server.
+    Fact,
+    /// Inferred from a pattern in the figures.
+    Likely,
+}
+
+impl Certainty {
+    pub fn name(self) -> &'static str {
+        ["fact", "likely"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// When it began, on the caller's clock.
+    pub seconds: f64,
+    pub certainty: Certainty,
+    pub finding: Finding,
+}
+
+impl Finding {
+    fn fact_at(self, seconds: f64) -> Event {
+        Event { seconds, certainty: Certainty::Fact, finding: self }
+    }
+
+    fn likely_at(self, seconds: f64) -> Event {
+        Event { seconds, certainty: Certainty::Likely, finding: self }
+    }
+}
+
+/// Whether it holds enough of a GPU to be expected to keep it busy.
+pub fn is_job(process: &Process) -> bool {
+    process.sum(Part::size) >= idleness::JOB_HOLDS && !process.identity.is_desktop()
+}
+
+pub fn command_ended(status: u8, seconds: f64) -> Event {
+    let (severity, hint) = match status {
+        0 => (Severity::Info, ""),
+        137 => (
+            Severity::Warning,
+            ", as after SIGKILL, which is also what the kernel sends when memory runs out",
+        ),
+        _ => (Severity::Warning, ""),
+    };
+    let finding =
+        Finding::new(severity, Code::CommandEnded, format!("The command ended with status {status}{hint}."));
+    finding.fact_at(seconds)
+}
+
+pub fn log_unread(reason: &str) -> Event {
+    let finding = Finding::new(
+        Severity::Info,
+        Code::LogUnread,
+        "The kernel log cannot be read, so GPU faults are not recorded.",
+    );
+    finding.advising("Record as root on the host.").showing(format!("/dev/kmsg: {reason}")).fact_at(0.0)
+}
+
+/// What a process did in the last second or so, for callers that watch more than a snapshot does.
+#[derive(Clone)]
+pub struct Effort {
+    pub pid: Pid,
+    pub parent: Pid,
+    pub title: String,
+    pub cpu_percent: f64,
+    /// The share of the time in uninterruptible sleep, which mostly means waiting for a disk.
+    pub blocked: f64,
+}
+
+/// One reading, as every rule gets it.
+struct Scene<'a> {
+    snapshot: &'a Snapshot,
+    efforts: &'a [Effort],
+    seconds: f64,
+    is_first: bool,
+}
+
+#[derive(Default)]
+struct GpuStory {
+    label: String,
+    filling: filling::Filling,
+    idleness: idleness::Idleness,
+    throttling: pressure::Throttling,
+    eviction: pressure::Eviction,
+}
+
+#[derive(Default)]
+pub struct Narrator {
+    tells_opening_state: bool,
+    latest_seconds: Option<f64>,
+    /// By address.
+    gpus: BTreeMap<String, GpuStory>,
+    tenants: tenants::Tenants,
+    warnings: warnings::Warnings,
+}
+
+impl Narrator {
+    /// A narrator that also tells what is wrong at the first reading already.
+    pub fn with_opening_state() -> Narrator {
+        Narrator { tells_opening_state: true, ..Narrator::default() }
+    }
+
+    pub fn observe(&mut self, snapshot: &Snapshot, efforts: &[Effort], seconds: f64) -> Vec<Event> {
+        let is_first = self.latest_seconds.replace(seconds).is_none();
+        let (scene, mut events) = (Scene { snapshot, efforts, seconds, is_first }, Vec::new());
+        self.warnings.observe(&scene, &mut events);
+        let is_complete = snapshot.findings.iter().all(|finding| finding.code != Code::Incomplete);
+        if is_complete {
+            self.tenants.observe(&scene, &mut events);
+        }
+        let mut earlier = std::mem::take(&mut self.gpus);
+        for gpu in snapshot.accelerators() {
+            let address = &gpu.device.address;
+            let mut story = earlier.remove(address).unwrap_or_else(|| {
+                let finding = Finding::about(
+                    gpu,
+                    Severity::Info,
+                    Code::GpuAppeared,
+                    format!("has appeared at {address}."),
+                );
+                events.extend(
+                    (!is_first)
+                        .then(|| finding.showing("sysfs lists it, and did not before").fact_at(seconds)),
+                );
+                GpuStory::default()
+            });
+            story.label = gpu.label();
+            story.throttling.observe(&scene, gpu, &mut events);
+            story.eviction.observe(&scene, gpu, &mut events);
+            story.filling.observe(&scene, gpu, &mut events);
+            story.idleness.observe(&scene, gpu, &mut events);
+            self.gpus.insert(address.clone(), story);
+        }
+        for (address, story) in earlier {
+            if is_complete {
+                let finding = Finding::new(
+                    Severity::Critical,
+                    Code::GpuLost,
+                    format!("{} at {address} has disappeared.", story.label),
+                );
+                events.push(
+                    Finding { gpu: Some(address), ..finding.showing("sysfs no longer lists it") }
+                        .fact_at(seconds),
+                );
+            } else {
+                self.gpus.insert(address, story);
+            }
+        }
+        events.retain(|_| !is_first || self.tells_opening_state);
+        events
+    }
+
+    /// Nothing was seen for a while, so no inference may span that time.
+    pub fn interrupt(&mut self) {
+        for story in self.gpus.values_mut() {
+            (story.filling, story.idleness) = Default::default();
+        }
+    }
+
+    /// What was held back in case it changed again.
+    pub fn finish(&mut self) -> Vec<Event> {
+        self.gpus.values_mut().filter_map(|story| story.throttling.finish()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;

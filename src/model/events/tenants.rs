@@ -1,0 +1,94 @@
+//! Processes that take a GPU's memory, and give it back.
+
+use super::{Event, Scene};
+use crate::model::finding::{Code, Finding, Severity};
+use crate::model::process::Holder;
+use crate::units::{Bytes, ProcessId, span};
+use std::collections::BTreeMap;
+
+/// Whatever only asks a GPU for its name holds less.
+const LEAST: Bytes = Bytes::mib(1);
+
+struct Tenant {
+    mention: String,
+    gpu_label: String,
+    /// `None` if it was there from the start.
+    since: Option<f64>,
+    held: Option<Bytes>,
+    peak: Option<Bytes>,
+    from_nvidia_smi: bool,
+}
+
+#[derive(Default)]
+pub struct Tenants {
+    /// By process and GPU address.
+    present: BTreeMap<(ProcessId, String), Tenant>,
+    has_looked: bool,
+}
+
+impl Tenants {
+    pub(super) fn observe(&mut self, &Scene { snapshot, seconds, .. }: &Scene<'_>, events: &mut Vec<Event>) {
+        let mut earlier = std::mem::take(&mut self.present);
+        for (process, part) in snapshot.parts() {
+            let Some(gpu) = snapshot.gpu(part.gpu) else { continue };
+            let (key, mention) =
+                ((process.identity.id(), gpu.device.address.clone()), process.identity.mention());
+            let (known, held) = (earlier.remove(&key), part.memory());
+            if known.is_none() && part.size() < LEAST {
+                continue;
+            } else if known.is_none() && self.has_looked {
+                let message = format!("{mention} attached to {} and took {}.", gpu.label(), part.size());
+                let finding =
+                    Finding::new(Severity::Info, Code::Attach, message).blaming(process.identity.pid);
+                let evidence = format!("not there one reading earlier{}", in_use(gpu.memory.used));
+                events
+                    .push(Finding { gpu: Some(key.1.clone()), ..finding.showing(evidence) }.fact_at(seconds));
+            }
+            let (since, last, peak) = known
+                .map_or((self.has_looked.then_some(seconds), None, None), |known| {
+                    (known.since, known.held, known.peak)
+                });
+            let tenant = Tenant {
+                mention,
+                gpu_label: gpu.label(),
+                since,
+                held: held.filter(|&held| held >= LEAST).or(last),
+                peak: peak.max(held),
+                from_nvidia_smi: part.from_nvidia_smi,
+            };
+            self.present.insert(key, tenant);
+        }
+        for ((id, address), tenant) in earlier {
+            let gpu = snapshot.gpus.iter().find(|gpu| gpu.device.address == address);
+            let still_holds = |holder: &Holder| {
+                holder.identity.id() == id
+                    && holder.targets.iter().any(|target| target.device() == gpu.map(|gpu| gpu.index))
+            };
+            // A reading that failed is no exit.
+            if snapshot.holders.iter().any(still_holds)
+                || tenant.from_nvidia_smi && gpu.is_some_and(|gpu| !gpu.from_nvidia_smi && !gpu.asleep)
+            {
+                self.present.insert((id, address), tenant);
+                continue;
+            }
+            let freed = tenant.held.map_or(String::new(), |held| format!(" and gave back {held}"));
+            let after =
+                tenant.since.map_or(String::new(), |since| format!(" after {}", span(seconds - since)));
+            let finding = Finding::new(
+                Severity::Info,
+                Code::Exit,
+                format!("{} left {}{after}{freed}.", tenant.mention, tenant.gpu_label),
+            );
+            let peak = tenant.peak.map_or("an unknown amount".into(), |peak| peak.to_string());
+            let evidence = format!("it held {peak} at most{}", in_use(gpu.and_then(|gpu| gpu.memory.used)));
+            events.push(
+                Finding { gpu: Some(address), ..finding.blaming(id.pid).showing(evidence) }.fact_at(seconds),
+            );
+        }
+        self.has_looked = true;
+    }
+}
+
+fn in_use(used: Option<Bytes>) -> String {
+    used.map_or(String::new(), |used| format!("; {used} is now in use on the GPU"))
+}

@@ -1,0 +1,7 @@
+//! A run as a summary, as JSON, and as a page. The page's script and styles are in `web`.
+
+pub mod json;
+pub mod page;
+mod points;
+pub mod summary;
+pub mod text;

@@ -1,0 +1,139 @@
+//! What is measured. Each metric is one panel of the page.
+
+use crate::units::Bytes;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unit {
+    Percent,
+    /// 100 is one core.
+    CorePercent,
+    Bytes,
+    BytesPerSecond,
+    Watts,
+    Megahertz,
+    Celsius,
+    Requests,
+    TokensPerSecond,
+    /// 1 while it applies.
+    Switch,
+    Number,
+}
+
+impl Unit {
+    pub fn name(self) -> &'static str {
+        ["%", "% of a core", "B", "B/s", "W", "MHz", "C", "requests", "tokens/s", "on", ""][self as usize]
+    }
+
+    /// A value is recorded in steps of one over this.
+    pub fn steps(self) -> f64 {
+        match self {
+            Unit::Bytes | Unit::BytesPerSecond | Unit::Megahertz | Unit::Switch => 1.0,
+            Unit::Requests | Unit::Number => 100.0,
+            _ => 10.0,
+        }
+    }
+
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Unit::Bytes => Bytes(value as u64).to_string(),
+            Unit::BytesPerSecond => format!("{}/s", Bytes(value as u64)),
+            Unit::Percent | Unit::CorePercent => format!("{value:.0}%"),
+            Unit::Switch => format!("{:.0}%", value * 100.0),
+            Unit::Requests | Unit::Number => format!("{value:.2}"),
+            _ => format!("{value:.0} {}", self.name()),
+        }
+    }
+
+    /// What a value times seconds comes to, where that means something: the factor, and its unit.
+    pub fn total(self) -> Option<(f64, &'static str)> {
+        match self {
+            Unit::BytesPerSecond => Some((1.0, "B")),
+            Unit::CorePercent => Some((0.01, "s")),
+            Unit::Watts => Some((1.0 / 3600.0, "Wh")),
+            Unit::TokensPerSecond => Some((1.0, "tokens")),
+            Unit::Switch => Some((1.0, "s")),
+            _ => None,
+        }
+    }
+}
+
+/// Which stretch of time a sample speaks of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timing {
+    /// It holds from its own time on.
+    Level,
+    /// It is the mean since the sample before.
+    Mean,
+}
+
+macro_rules! metrics {
+    ($($variant:ident $key:literal $title:literal $unit:ident $timing:ident;)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Metric { $($variant),* }
+
+        impl Metric {
+            /// In the order of the panels.
+            pub const ALL: &[Metric] = &[$(Metric::$variant),*];
+            const TABLE: &[(&str, &str, Unit, Timing)] = &[$(($key, $title, Unit::$unit, Timing::$timing)),*];
+        }
+    };
+}
+
+metrics! {
+    GpuLoad "gpu-load" "GPU load" Percent Level;
+    GpuMemory "gpu-memory" "GPU memory" Bytes Level;
+    ProcessGpu "process-gpu" "GPU load by process" Percent Mean;
+    ProcessGpuMemory "process-gpu-memory" "GPU memory by process" Bytes Level;
+    SmActive "sm-active" "SMs active" Percent Mean;
+    Warps "warps" "Warps active a cycle" Number Mean;
+    Dram "dram" "GPU memory throughput" Percent Mean;
+    Pcie "pcie" "PCIe traffic" BytesPerSecond Mean;
+    Nvlink "nvlink" "NVLink traffic" BytesPerSecond Mean;
+    ProcessCpu "process-cpu" "CPU by process" CorePercent Mean;
+    ProcessRss "process-rss" "Resident memory by process" Bytes Level;
+    GpuPower "gpu-power" "GPU power" Watts Level;
+    GpuClock "gpu-clock" "GPU clocks" Megahertz Level;
+    GpuTemperature "gpu-temperature" "GPU temperature" Celsius Level;
+    GpuThrottle "gpu-throttle" "GPU throttling" Switch Level;
+    ServerRequests "server-requests" "Model server requests" Requests Level;
+    ServerTokens "server-tokens" "Model server tokens" TokensPerSecond Level;
+    ServerCache "server-cache" "Model server KV cache" Percent Level;
+    HostCpu "host-cpu" "Host CPU" Percent Mean;
+    HostMemory "host-memory" "Host memory" Bytes Level;
+    Disk "disk" "Disk throughput" BytesPerSecond Mean;
+    DiskQueue "disk-queue" "Disk queue" Requests Mean;
+    ProcessIo "process-io" "System call I/O by process" BytesPerSecond Mean;
+    ProcessStorage "process-storage" "Storage I/O by process" BytesPerSecond Mean;
+}
+
+impl Metric {
+    pub fn key(self) -> &'static str {
+        Self::TABLE[self as usize].0
+    }
+
+    pub fn unit(self) -> Unit {
+        Self::TABLE[self as usize].2
+    }
+
+    pub fn timing(self) -> Timing {
+        Self::TABLE[self as usize].3
+    }
+
+    pub fn named(key: &str) -> Option<Metric> {
+        Self::ALL.iter().copied().find(|metric| metric.key() == key)
+    }
+
+    pub fn panel(self) -> Panel {
+        let (key, title, unit, timing) = Self::TABLE[self as usize];
+        Panel { key: key.into(), title: title.into(), unit, timing }
+    }
+}
+
+/// A metric, which may also be one that only an imported run knows.
+#[derive(Clone)]
+pub struct Panel {
+    pub key: String,
+    pub title: String,
+    pub unit: Unit,
+    pub timing: Timing,
+}

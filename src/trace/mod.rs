@@ -1,0 +1,32 @@
+//! Recordings: their format (docs/recording-format.md), writing them, and reading them into a [`run::Run`].
+
+mod folder;
+pub mod marks;
+pub mod metric;
+pub mod probes;
+mod profiler;
+mod reader;
+pub mod run;
+mod sample_line;
+mod series;
+pub mod source;
+pub mod store;
+pub mod writer;
+
+pub use series::{Point, Series, Totals};
+
+const FORMAT: &str = "gpuwho-recording";
+const VERSION: u64 = 1;
+
+/// The unit of time in a recording: a tenth of a millisecond.
+pub type Ticks = i64;
+pub const TICKS_A_SECOND: f64 = 10_000.0;
+
+/// Bounded to centuries, so that no sum of times from a damaged file overflows.
+pub fn ticks(seconds: f64) -> Ticks {
+    (seconds.clamp(-1e10, 1e10) * TICKS_A_SECOND).round() as Ticks
+}
+
+pub fn seconds(ticks: Ticks) -> f64 {
+    ticks as f64 / TICKS_A_SECOND
+}
