@@ -13,19 +13,23 @@ pub const SIGNATURE: &str =
     "<!doctype html><meta charset=\"utf-8\"><meta name=\"generator\" content=\"gpuwho\">";
 
 /// Each after those whose top-level values it uses.
-const MODULES: [&str; 14] = [
+const MODULES: &[&str] = &[
     include_str!("web/format.js"),
     include_str!("web/dom.js"),
     include_str!("web/series.js"),
     include_str!("web/run.js"),
     include_str!("web/view.js"),
     include_str!("web/labels.js"),
-    include_str!("web/tiles.js"),
+    include_str!("web/plot.js"),
     include_str!("web/legend.js"),
+    include_str!("web/backdrop.js"),
     include_str!("web/panel.js"),
+    include_str!("web/bars.js"),
     include_str!("web/strips.js"),
     include_str!("web/timeline.js"),
     include_str!("web/story.js"),
+    include_str!("web/picture.js"),
+    include_str!("web/board.js"),
     include_str!("web/controls.js"),
     include_str!("web/main.js"),
 ];

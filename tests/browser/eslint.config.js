@@ -1,0 +1,10 @@
+// Run from the repository's root, so that it reaches the page's script too.
+
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  js.configs.recommended,
+  { files: ["src/**"], languageOptions: { globals: globals.browser } },
+  { files: ["tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];
