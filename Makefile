@@ -27,7 +27,7 @@ bench: build
 		python3 -B tests/bench/main.py $(BINARY) target/unpaced/gpuwho $(PARTS)
 
 # Under sudo there may be no Rust, so a binary that is up to date is taken as it is.
-$(BINARY): Cargo.toml Cargo.lock $(shell find src -type f)
+$(BINARY): Cargo.toml Cargo.lock build.rs $(shell find src -type f)
 	@$(MAKE) --no-print-directory build
 
 install: $(BINARY)

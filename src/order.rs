@@ -1,9 +1,10 @@
-//! Sorting with one copy of the algorithm.
+//! Sorting and pruning with one copy of each algorithm.
 //!
 //! The standard sorts are compiled anew for every element type and comparison, and collecting into a
-//! B-tree sorts too. At several KiB apiece they would be a sixth of the binary.
+//! B-tree sorts too. So is removal from a B-tree. At several KiB apiece they would be a sixth of the binary.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 pub trait Arrange<T> {
     /// A stable sort.
@@ -37,6 +38,13 @@ fn swaps(length: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize
         (standing[there], place[displaced], *item) = (displaced, there, there);
     }
     wanted
+}
+
+/// `retain` for a map.
+pub fn keep<K: Ord, V>(map: &mut BTreeMap<K, V>, is_kept: impl Fn(&K, &V) -> bool) {
+    if !map.iter().all(|(key, value)| is_kept(key, value)) {
+        *map = std::mem::take(map).into_iter().filter(|(key, value)| is_kept(key, value)).gather();
+    }
 }
 
 pub trait Gather: Iterator + Sized {

@@ -216,13 +216,13 @@ impl Collector {
         }
         match details.map(|task| task.finish(&mut sample.problems)) {
             Some(Some((processes, names))) => {
-                sample.holders.retain(|pid, _| processes.contains_key(pid));
+                crate::order::keep(&mut sample.holders, |pid, _| processes.contains_key(pid));
                 (sample.processes, self.names) = (processes, Arc::new(names));
             }
             Some(None) => sample.unfinished.push("the names of processes"),
             None if self.options.is_glance => {
                 sample.processes = std::mem::take(&mut self.processes);
-                sample.holders.retain(|pid, _| sample.processes.contains_key(pid));
+                crate::order::keep(&mut sample.holders, |pid, _| sample.processes.contains_key(pid));
                 // A job that began since then has no name yet.
                 sample
                     .rocm

@@ -43,7 +43,7 @@ impl History {
         let mut earlier = std::mem::take(&mut self.0);
         let numbers = WINDOWS.map(|(length, _)| (seconds / length * BUCKETS as f64) as u32);
         for gpu in &mut snapshot.gpus {
-            let mut history = earlier.remove(&gpu.device.address).unwrap_or_default();
+            let mut history = earlier.get_mut(&gpu.device.address).map(std::mem::take).unwrap_or_default();
             for (name, value) in metrics(gpu) {
                 for (ring, number) in history.metrics.entry(name).or_default().iter_mut().zip(numbers) {
                     let bucket = &mut ring[number as usize % BUCKETS];
@@ -51,7 +51,7 @@ impl History {
                     *bucket = Bucket { number, count: kept.count + 1, sum: kept.sum + value };
                 }
             }
-            history.metrics.retain(|_, rings| mean(&rings[2], numbers[2]).is_some());
+            crate::order::keep(&mut history.metrics, |_, rings| mean(&rings[2], numbers[2]).is_some());
             if history.recent.len() == SPARKLINE_LENGTH {
                 history.recent.pop_front();
             }

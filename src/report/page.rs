@@ -12,27 +12,12 @@ use crate::wire::json_writer::{ToJson, With, Writer, compact};
 pub const SIGNATURE: &str =
     "<!doctype html><meta charset=\"utf-8\"><meta name=\"generator\" content=\"gpuwho\">";
 
-/// Each after those whose top-level values it uses.
-const MODULES: &[&str] = &[
-    include_str!("web/format.js"),
-    include_str!("web/dom.js"),
-    include_str!("web/series.js"),
-    include_str!("web/run.js"),
-    include_str!("web/view.js"),
-    include_str!("web/labels.js"),
-    include_str!("web/plot.js"),
-    include_str!("web/legend.js"),
-    include_str!("web/backdrop.js"),
-    include_str!("web/panel.js"),
-    include_str!("web/bars.js"),
-    include_str!("web/strips.js"),
-    include_str!("web/timeline.js"),
-    include_str!("web/story.js"),
-    include_str!("web/picture.js"),
-    include_str!("web/board.js"),
-    include_str!("web/controls.js"),
-    include_str!("web/main.js"),
-];
+/// What `build.rs` made of `web/`.
+macro_rules! bundled {
+    ($name:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Options {
@@ -44,16 +29,6 @@ pub struct Options {
     pub unit_scale_factor: Option<f64>,
     /// Empty for all.
     pub panels: Vec<String>,
-}
-
-/// The modules as one script. They share a scope there, so imports and exports go, and comments with them.
-fn script() -> String {
-    let lines = MODULES.iter().flat_map(|module| module.lines()).map(str::trim);
-    let code = lines.filter(|line| {
-        !["import ", "//", "/**", "* ", "*/"].iter().any(|start| line.starts_with(start))
-            || line.contains("*/ ")
-    });
-    code.flat_map(|line| [line.trim_start_matches("export "), "\n"]).collect()
 }
 
 /// All that comes before and after the data. A live page has none, and asks its own server.
@@ -75,13 +50,13 @@ pub fn frame(options: &Options, is_live: bool) -> [String; 2] {
         "\n<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:",
         if is_live { "; connect-src 'self'" } else { "" },
         "\">\n<style>\n",
-        include_str!("web/page.css"),
+        bundled!("page.css"),
         "</style>\n",
-        include_str!("web/page.html"),
+        bundled!("page.html"),
         "<script type=\"application/json\" id=\"options\">",
         &compact(&settings),
         "</script>\n<script>\n\"use strict\";{\n",
-        &script(),
+        bundled!("page.js"),
         "}</script>\n<script type=\"application/json\" id=\"data\">",
     ];
     [start.concat(), "</script>\n".into()]

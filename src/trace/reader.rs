@@ -72,8 +72,10 @@ pub struct Reader {
     /// The series and processes that are being followed.
     open_series: Vec<usize>,
     open_processes: Vec<usize>,
-    /// By kernel log burst: the revision, and where its events stand.
-    bursts: BTreeMap<u64, (u64, Vec<usize>)>,
+    /// The latest kernel log burst, which alone is ever revised: its number and revision, and where its
+    /// events stand.
+    burst: Option<(u64, u64)>,
+    burst_places: Vec<usize>,
     /// Where each name's open regions stand, innermost last.
     open_regions: BTreeMap<String, Vec<usize>>,
     damaged_lines: usize,
@@ -155,7 +157,7 @@ impl Reader {
             if let Some(cause) = cause {
                 run.note(format!("A break of {} at {stop}: {cause}.", span(seconds(pause.abs()))));
                 self.close_all(run);
-                self.bursts.clear();
+                self.burst = None;
             }
         }
         run.cover(offset + shift + header.first_tick);
@@ -248,7 +250,7 @@ impl Reader {
     }
 
     fn define(&mut self, run: &mut Run, line: Value<'_>, id: Option<ProcessId>) -> Option<()> {
-        let known = &mut self.segment.as_mut()?.series;
+        let Segment { series: known, offset, .. } = self.segment.as_mut()?;
         let number = usize::try_from(line.get("id").unsigned()?)
             .ok()
             .filter(|&number| number <= known.len() + MOST_NUMBERS_SKIPPED)?;
@@ -270,6 +272,10 @@ impl Reader {
         }
         let series = run.series(panel, process, label, line.get("variant").name().unwrap_or_default());
         run.series[series].ceiling = line.get("ceiling").number().filter(|&ceiling| ceiling > 0.0);
+        if let Some(since) = tick(line.get("zero_since")) {
+            // The file that it began in may be gone.
+            run.push(series, (since + *offset).max(run.extent.unwrap_or_default()[0]), 0.0);
+        }
         known.resize(known.len().max(number + 1), None);
         known[number] = Some((series, run.panels[panel].timing));
         self.open_series.push(series);
@@ -278,14 +284,15 @@ impl Reader {
 
     /// A later revision of a burst takes the places of the one before.
     fn add_event(&mut self, run: &mut Run, event: Event, burst: Option<(u64, u64)>) {
-        if let Some((burst, revision)) = burst {
-            let (known, places) = self.bursts.entry(burst).or_default();
-            if std::mem::replace(known, revision) != revision {
-                places.drain(..).rev().for_each(|place| _ = run.events.remove(place));
+        if let Some(burst) = burst {
+            match self.burst.replace(burst) {
+                Some(known) if known == burst => {}
+                Some(known) if known.0 == burst.0 => {
+                    self.burst_places.drain(..).rev().for_each(|place| _ = run.events.remove(place))
+                }
+                _ => self.burst_places.clear(),
             }
-            places.push(run.events.len());
-            // Only the latest burst is ever revised, and the places of others are now out of date.
-            self.bursts.retain(|&other, _| other == burst);
+            self.burst_places.push(run.events.len());
         }
         run.events.push(event);
     }

@@ -61,6 +61,8 @@ pub struct Track {
     /// In the unit's steps.
     value: Option<i64>,
     ceiling: Option<f64>,
+    /// Since when a sparse series has been left out.
+    zero_since: Option<Ticks>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -97,6 +99,8 @@ pub struct Writer {
     counted: usize,
     latest: Ticks,
     heartbeat_at: Ticks,
+    /// The end of the last pause.
+    unbroken_since: Ticks,
     /// When the cost was last written, and the CPU seconds used by then.
     costed: (Ticks, f64),
     /// Why the last write failed, and when.
@@ -120,6 +124,7 @@ impl Writer {
             counted: 0,
             latest: 0,
             heartbeat_at: 0,
+            unbroken_since: 0,
             costed: (0, clock::own_cpu_seconds()),
             failure: None,
             has_ended: false,
@@ -177,7 +182,8 @@ impl Writer {
     pub fn begin(&mut self, probe: Probe, at: Ticks) -> Option<f64> {
         if let Some(reason) = self.break_before(at) {
             self.paces.iter_mut().for_each(|pace| pace.latest = None);
-            self.header(reason, at.max(self.latest));
+            self.unbroken_since = at.max(self.latest);
+            self.header(reason, self.unbroken_since);
         } else if self.store.is_due() && self.failure.is_none() {
             self.line("end", &[("t", &{ self.latest }), ("continued", &true)]);
             self.flush();
@@ -227,14 +233,15 @@ impl Writer {
             .filter(|value| value.is_finite() && has_interval)
             .map(|value| (value.max(0.0) * steps).round() as i64);
         let is_declared = track.segment == self.segment && (track.ceiling == key.ceiling || value.is_none());
-        if is_declared && track.value == value
-            || track.value.is_none() && (value.is_none() || key.is_sparse && value == Some(0))
-        {
+        let zero_since = track.zero_since.take().map(|since| since.max(self.unbroken_since));
+        if track.value.is_none() && key.is_sparse && value == Some(0) {
+            return track.zero_since = zero_since.or(Some(self.sample.1 - self.sample.2));
+        } else if track.value == value && (is_declared || value.is_none()) {
             return;
-        } else if !is_declared {
-            *track = Track { id: self.next_id, segment: self.segment, value, ceiling: key.ceiling };
+        } else if !is_declared || zero_since.is_some() && value.is_some() {
+            (track.id, track.segment, track.ceiling) = (self.next_id, self.segment, key.ceiling);
             self.next_id += 1;
-            self.declare(track.id, key);
+            self.declare(track.id, key, zero_since);
         }
         track.value = value;
         let (mut digits, steps) = (itoa::Buffer::new(), steps as i64);
@@ -246,7 +253,7 @@ impl Writer {
         }
     }
 
-    fn declare(&mut self, id: u32, key: Key<'_>) {
+    fn declare(&mut self, id: u32, key: Key<'_>, zero_since: Option<Ticks>) {
         self.line_with("series", &|out| {
             out.fields(&[("id", &id), ("metric", &key.metric.key())]);
             key.process.inspect(|process| out.fields(&[("pid", &process.pid), ("born", &process.born)]));
@@ -256,6 +263,7 @@ impl Writer {
                 out.field(name, text);
             }
             key.ceiling.inspect(|ceiling| out.field("ceiling", ceiling));
+            zero_since.inspect(|since| out.field("zero_since", since));
         });
     }
 

@@ -128,7 +128,7 @@ impl Narrator {
         let mut earlier = std::mem::take(&mut self.gpus);
         for gpu in snapshot.accelerators() {
             let address = &gpu.device.address;
-            let mut story = earlier.remove(address).unwrap_or_else(|| {
+            let mut story = earlier.get_mut(address).map(std::mem::take).unwrap_or_else(|| {
                 let finding = Finding::about(
                     gpu,
                     Severity::Info,
@@ -148,7 +148,8 @@ impl Narrator {
             story.idleness.observe(&scene, gpu, &mut events);
             self.gpus.insert(address.clone(), story);
         }
-        for (address, story) in earlier {
+        let is_listed = |address: &String| snapshot.accelerators().any(|gpu| gpu.device.address == *address);
+        for (address, story) in earlier.into_iter().filter(|(address, _)| !is_listed(address)) {
             if is_complete {
                 let finding = Finding::new(
                     Severity::Critical,

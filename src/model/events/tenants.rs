@@ -28,12 +28,12 @@ pub struct Tenants {
 
 impl Tenants {
     pub(super) fn observe(&mut self, &Scene { snapshot, seconds, .. }: &Scene<'_>, events: &mut Vec<Event>) {
-        let mut earlier = std::mem::take(&mut self.present);
+        let earlier = std::mem::take(&mut self.present);
         for (process, part) in snapshot.parts() {
             let Some(gpu) = snapshot.gpu(part.gpu) else { continue };
             let (key, mention) =
                 ((process.identity.id(), gpu.device.address.clone()), process.identity.mention());
-            let (known, held) = (earlier.remove(&key), part.memory());
+            let (known, held) = (earlier.get(&key), part.memory());
             if known.is_none() && part.size() < LEAST {
                 continue;
             } else if known.is_none() && self.has_looked {
@@ -59,6 +59,9 @@ impl Tenants {
             self.present.insert(key, tenant);
         }
         for ((id, address), tenant) in earlier {
+            if self.present.contains_key(&(id, address.clone())) {
+                continue;
+            }
             let gpu = snapshot.gpus.iter().find(|gpu| gpu.device.address == address);
             let still_holds = |holder: &Holder| {
                 holder.identity.id() == id

@@ -45,13 +45,13 @@ function listEvents(run) {
 
 /** @type {(event: RunEvent) => HTMLElement} */
 function eventRow(event) {
-  const details = [...event.evidence, event.next_step ?? []].flat().map((line) => element("small", "", line));
+  const details = [...event.evidence, event.next_step ?? []].flat().join(" · ");
   const row = element(
     "button",
     `event ${event.severity}`,
     element("time", "", view.label(event.at, 0.1)),
     element("em", event.certainty, event.certainty),
-    element("span", "", event.message, ...details),
+    element("span", "", event.message, element("small", "", details)),
   );
   row.onclick = () => view.focus(event.at);
   return row;

@@ -10,7 +10,7 @@ import { stretchRows } from "./strips.js";
 
 const LONGEST_NAME = 40;
 const OUTLINES = { root: [], child: undefined, orphan: [3, 2] };
-const KIND_WORDS = { root: "asked for", child: "child", orphan: "parent not recorded" };
+const KIND_WORDS = { root: "root", child: "child", orphan: "orphan: its parent was not recorded" };
 
 /** @type {(run: Run) => Bar[][]} */
 export function processLanes(run) {

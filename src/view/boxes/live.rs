@@ -76,7 +76,7 @@ impl LiveView {
     /// At most `rows` lines. Footnotes give way first, then averages, then sensors, then rows.
     pub fn frame(&mut self, snapshot: &Snapshot, options: Options, rows: usize) -> String {
         let now = snapshot.averaged_seconds;
-        self.heights.retain(|_, (_, needed_at)| now - *needed_at < SETTLE_SECONDS);
+        crate::order::keep(&mut self.heights, |_, (_, needed_at)| now - *needed_at < SETTLE_SECONDS);
         let (mut sized, mut footnotes) = (Vec::new(), Vec::new());
         for detail in [Detail::Averages, Detail::Sensors, Detail::OneLine] {
             let Page { mut sections, footnotes: notes } = page(snapshot, options, detail);
