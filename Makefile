@@ -22,6 +22,7 @@ bless:
 	BLESS=1 $(CARGO) test --locked --test cli
 
 bench: build
+	@[ -d tests/browser/node_modules ] || (cd tests/browser && npm ci --silent)
 	@CARGO_TARGET_DIR=target/unpaced tests/tools/build-static $(ARCH) target/unpaced/gpuwho --features unpaced
 	unshare $$([ $$(id -u) = 0 ] || echo -Ur) -mnpf --kill-child --mount-proc \
 		python3 -B tests/bench/main.py $(BINARY) target/unpaced/gpuwho $(PARTS)

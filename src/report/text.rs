@@ -32,7 +32,7 @@ pub fn render(summary: &Summary<'_>, theme: Theme) -> String {
     for (title, body) in sections.into_iter().filter(|section| !section.1.is_empty()) {
         lines.extend([Line::default(), Line::of(title, Style::Bold)].into_iter().chain(body));
     }
-    theme.paint(lines)
+    theme.paint(lines).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 
 /// A table of ready cells. `ranks` say which columns give way first, and `texts` which are not figures.

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import recording
 import scanning
 from measure import MIB, figure, heading, missed
 
@@ -20,20 +21,33 @@ SHARED = Path(os.environ.get("GPUWHO_SHARED", REPOSITORY.parent / "shared"))
 
 def main(scratch: Path) -> None:
     gpuwho, unpaced = (str(Path(path).resolve()) for path in sys.argv[1:3])
-    parts = sys.argv[3:] or ["quiet", "busy"]
+    parts = sys.argv[3:] or ["record", "page", "quiet", "busy"]
     os.environ.pop("OLLAMA_HOST", None)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     root, floor = scratch / "root", str(scratch / "floor")
     with open(REPOSITORY / "fixtures/desktop.tree") as tree:
         subprocess.run([REPOSITORY / "fixtures/unpack", root], stdin=tree, check=True)
     source = SHARED / "tools/scan-floor.c"
-    subprocess.run(["cc", "-O2", "-static", "-o", floor, source if source.exists() else HERE / "floor.c"], check=True)
+    subprocess.run(
+        ["cc", "-O2", "-static", "-o", floor, source if source.exists() else HERE / "floor.c"], check=True
+    )
     script = SHARED / "reference/amd_gpu_monitor.py"
     reference = [sys.executable, "-B", str(script)] if script.exists() else None
 
     model = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t: ")
     heading(f"{len(os.sched_getaffinity(0))} cores of {model}, Linux {os.uname().release}")
     figure("Binary", Path(gpuwho).stat().st_size / MIB, "MiB", most=1.25)
+    if "page" in parts:
+        recording.long_run(gpuwho, scratch)
+    if "record" in parts:
+        (scratch / "sys/class/drm").mkdir(parents=True)
+        (scratch / "sys/bus/pci/devices").mkdir(parents=True)
+        (scratch / "sys/block").mkdir()
+        for disk in Path("/sys/block").glob("*/device"):
+            (scratch / "sys/block" / disk.parent.name / "device").mkdir(parents=True)
+        subprocess.run(["mount", "--bind", scratch / "sys", "/sys"], check=True)
+        recording.overhead(gpuwho, scratch)
+        subprocess.run(["umount", "/sys"], check=True)
     subprocess.run(["mount", "--bind", root / "sys", "/sys"], check=True)
     if "quiet" in parts:
         scanning.quiet(gpuwho, floor, reference)

@@ -1,6 +1,6 @@
 use crate::support::pty::Terminal;
 use crate::support::*;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 
 fn live(machine: &Machine, rows: u16, columns: u16) -> Terminal {
     let terminal = Terminal::run(&mut machine.command("-r 0.2"), rows, columns);
@@ -15,17 +15,8 @@ fn row_of(frame: &str, part: &str) -> usize {
 #[test]
 fn every_ending_restores_the_terminal_and_leaves_the_last_frame() {
     let machine = Machine::desktop();
-    let kill_worker = |terminal: &mut Terminal| {
-        let is_child = |pid: &i32| {
-            std::fs::read_to_string(format!("/proc/{pid}/status"))
-                .is_ok_and(|status| status.contains(&format!("PPid:\t{}\n", terminal.process.pid())))
-        };
-        let worker = std::fs::read_dir("/proc")
-            .unwrap()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .find(is_child);
-        kill_process(Pid::from_raw(worker.unwrap()).unwrap(), Signal::KILL).unwrap();
-    };
+    let kill_worker =
+        |terminal: &mut Terminal| kill_process(terminal.process.worker(), Signal::KILL).unwrap();
     type Ending<'a> = &'a dyn Fn(&mut Terminal);
     let endings: [(Ending<'_>, i32); 5] = [
         (&|terminal| terminal.press("xq"), 0),

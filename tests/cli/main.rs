@@ -18,5 +18,8 @@ mod metrics;
 mod nvidia;
 mod owners;
 mod rates;
+mod record;
+mod record_events;
+mod report;
 mod servers;
 mod usage;

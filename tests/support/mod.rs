@@ -5,6 +5,7 @@ pub mod http;
 pub mod machine;
 pub mod mock;
 pub mod pty;
+pub mod recording;
 pub mod replay;
 pub mod run;
 pub mod scenes;

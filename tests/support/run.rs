@@ -94,6 +94,17 @@ impl Background {
         self.child.id()
     }
 
+    /// The only child of gpuwho's front.
+    pub fn worker(&self) -> Pid {
+        let is_child = |pid: &i32| {
+            let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
+            status.is_ok_and(|status| status.contains(&format!("PPid:\t{}\n", self.pid())))
+        };
+        let entries = std::fs::read_dir("/proc").unwrap();
+        let mut pids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        Pid::from_raw(pids.find(is_child).unwrap()).unwrap()
+    }
+
     pub fn line(&mut self) -> String {
         let mut line = String::new();
         self.out.as_mut().unwrap().read_line(&mut line).unwrap();

@@ -4,11 +4,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod browser;
 mod captures;
 mod host;
 mod initramfs;
 mod packaging;
+mod profiler;
 mod prometheus;
+mod recorder;
 mod refresh;
 mod rescue;
 mod samples;

@@ -1,0 +1,257 @@
+//! `gpuwho record` and `gpuwho mark`.
+
+use crate::support::pty::Terminal;
+use crate::support::recording::*;
+use crate::support::*;
+use rustix::process::Signal;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+fn record_script(machine: &Machine, options: &str, script: &str) -> Command {
+    let mut command = machine.command(&format!("record -o run.gpuwho {options} -- sh -c"));
+    command.arg(script).env("GPUWHO", BINARY).current_dir(machine.root());
+    command
+}
+
+#[test]
+fn the_command_keeps_its_streams_and_its_status_and_its_arguments_stay_out() {
+    let machine = Machine::new();
+    let ran = record_script(&machine, "", "cat; echo oops >&2; exit 7 # hunter2").fed(b"piped\n");
+    assert_eq!((ran.status, &*ran.out, &*ran.err), (7, "piped\n", "oops\n"));
+    let path = machine.path("run.gpuwho");
+    assert_has(&summary(&path), json!({"exit_status": 7, "command": "sh", "complete": true, "notes": []}));
+    assert_eq!(codes(&summary(&path)), ["warning command-ended"]);
+    assert_lacks(fs::read_to_string(&path).unwrap(), "hunter2");
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(record_script(&machine, "--force", "kill -9 $$").ran().status, 137);
+}
+
+#[test]
+fn a_command_that_cannot_start_leaves_no_file() {
+    let machine = Machine::new();
+    for (program, status) in [("./missing", 127), ("etc/passwd", 126)] {
+        let ran = machine.command("record -o run.gpuwho --").arg(program).current_dir(machine.root()).ran();
+        assert_eq!(ran.status, status);
+        assert_contains(ran.err, &format!("cannot run {program}"));
+        assert!(!machine.path("run.gpuwho").exists());
+    }
+}
+
+#[test]
+fn signals_reach_the_command() {
+    for (signal, name) in
+        [(Signal::TERM, "TERM"), (Signal::INT, "INT"), (Signal::HUP, "HUP"), (Signal::USR1, "USR1")]
+    {
+        let machine = Machine::new();
+        let script = format!("trap 'exit 42' {name}; echo ready; while :; do sleep 0.05; done");
+        let mut recorder = record_script(&machine, "", &script).background();
+        assert_eq!(recorder.line(), "ready\n");
+        recorder.signal(signal);
+        assert_eq!(recorder.status(), 42, "{name}");
+        assert_has(&summary(&machine.path("run.gpuwho")), json!({"exit_status": 42, "complete": true}));
+    }
+}
+
+#[test]
+fn ctrl_c_reaches_the_command_once_and_the_recording_outlasts_it() {
+    let machine = Machine::new();
+    let script =
+        "n=0; trap 'n=$((n+1))' INT; echo ready; until [ $n != 0 ]; do :; done; sleep 0.5; exit $((10+n))";
+    let mut terminal = Terminal::run(&mut record_script(&machine, "", script), 10, 80);
+    terminal.screen_where("the command", |screen| screen.contents().contains("ready"));
+    terminal.press("\x03");
+    assert_eq!(terminal.process.status(), 11);
+    assert_has(&summary(&machine.path("run.gpuwho")), json!({"exit_status": 11, "complete": true}));
+}
+
+#[test]
+fn an_existing_file_is_replaced_only_on_request() {
+    let machine = Machine::new();
+    machine.write("run.gpuwho", "precious");
+    let ran = record_script(&machine, "", "touch ran").ran();
+    assert_eq!(ran.status, 1);
+    assert_contains(ran.err, "exists already");
+    assert!(!machine.path("ran").exists());
+    assert_eq!(fs::read(machine.path("run.gpuwho")).unwrap(), b"precious");
+    record_script(&machine, "--force", "true").ran().ok();
+    assert_eq!(summary(&machine.path("run.gpuwho"))["exit_status"], 0);
+}
+
+#[test]
+fn mistakes_are_named() {
+    let machine = Machine::new();
+    for (arguments, status, cause) in [
+        ("record", 2, "-o"),
+        ("record -o x --hz 101", 2, "100"),
+        ("record -o x --max-size 1k", 2, "16"),
+        ("record -o x --pid 4040", 1, "no process 4040"),
+        ("record -o no/such/x", 1, "cannot create no/such/x"),
+        ("record -o etc/passwd --max-size 1g", 1, "needs a folder"),
+    ] {
+        let ran = machine.command(arguments).current_dir(machine.root()).ran();
+        assert_eq!(ran.status, status, "{arguments}");
+        assert_contains(ran.err, cause);
+    }
+    assert!(!machine.path("x").exists());
+}
+
+#[test]
+fn marks_come_from_the_command_and_from_outside() {
+    let machine = Machine::new();
+    let script =
+        r#"cd /; "$GPUWHO" mark --begin eval; "$GPUWHO" mark saved '"a"'; "$GPUWHO" mark --end eval"#;
+    record_script(&machine, "", script).ran().ok();
+    let path = machine.path("run.gpuwho");
+    gpuwho("mark later --file").arg(&path).ran().ok();
+    let marks = &summary(&path)["marks"];
+    assert_has(
+        marks,
+        json!([{"name": "eval", "kind": "region"}, {"name": "saved \"a\"", "kind": "event"}, {"name": "later"}]),
+    );
+    assert!([&marks[0]["at"], &marks[1]["at"], &marks[0]["end_at"]].map(Value::as_f64).is_sorted());
+
+    assert_contains(gpuwho("mark x").ran().err, "GPUWHO_RECORDING is not set");
+    machine.write("notes", "mine\n");
+    assert_contains(gpuwho("mark x --file").arg(machine.path("notes")).ran().err, "not a gpuwho recording");
+    assert_eq!(fs::read(machine.path("notes")).unwrap(), b"mine\n");
+}
+
+#[test]
+fn gpus_and_their_holders_are_recorded_beside_a_command() {
+    let machine = Machine::desktop();
+    record_script(&machine, "", "sleep 0.4").ran().ok();
+    let summary = summary(&machine.path("run.gpuwho"));
+    for (metric, variant, peak, ceiling) in [
+        ("gpu-load", "", 94, json!(100)),
+        ("gpu-memory", "", 24436015104_u64, json!(25753026560_u64)),
+        ("gpu-power", "", 312, json!(339)),
+        ("gpu-clock", "core", 2482, Value::Null),
+        ("gpu-temperature", "hotspot", 88, json!(110)),
+    ] {
+        assert_has(
+            series(&summary, metric, variant),
+            json!({"label": "GPU 0", "peak": peak, "ceiling": ceiling}),
+        );
+    }
+    let job = json!({"pid": 48211, "name": "python3 train.py", "owner": "docker finetune", "peak_gpu_memory": 19968 * MIB});
+    assert_has(&summary["processes"][0], job);
+    assert!(items(&summary["processes"]).iter().any(|process| process["name"] == "sleep"));
+}
+
+#[test]
+fn given_pids_are_followed_through_forks_renames_and_reuse_until_they_end() {
+    let machine = Machine::new();
+    machine.process(50, "stranger");
+    let parent = machine.process(100, "launcher");
+    let mut recorder = Recorder::of(&machine, "--pid 100");
+    let fork = |name, start| {
+        // Whole, as the kernel makes it appear.
+        let draft = Machine::new();
+        draft.process(200, name).stat('S', 100, 0, start);
+        fs::rename(draft.path("proc/200"), machine.path("proc/200")).unwrap();
+        parent.set("task/100/children", 200);
+    };
+    let has = |name: &'static str| move |summary: &Value| summary["processes"].to_string().contains(&format!("{name:?}"));
+    fork("first", 9_000_000);
+    recorder.wait_until("the child", has("first"));
+    machine.write("proc/200/cmdline", "renamed\0");
+    machine.write("proc/200/comm", "renamed");
+    machine.write("proc/200/stat", "200 (renamed) S 100 0 0 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 9000000 0 2560");
+    recorder.wait_until("the new name", has("renamed"));
+    machine.cleared("proc/200");
+    fork("second", 9_000_100);
+    recorder.wait_until("the namesake", has("second"));
+    machine.cleared("proc/200");
+    machine.cleared("proc/100");
+    assert_eq!(recorder.process.status(), 0);
+    assert_has(
+        &summary(&recorder.path)["processes"],
+        json!([
+            {"pid": 100, "names": ["launcher"]},
+            {"pid": 200, "parent": 100, "names": ["first", "renamed"]},
+            {"pid": 200, "parent": 100, "names": ["second"]}
+        ]),
+    );
+}
+
+#[test]
+fn the_time_that_a_disk_was_idle_counts_towards_its_mean() {
+    let machine = Machine::new();
+    machine.write("sys/block/sda/device/model", "");
+    let written =
+        |sectors| machine.write("proc/diskstats", format!("8 0 sda 0 0 0 0 1 0 {sectors} 0 0 0 0\n"));
+    written(0);
+    let recorder = Recorder::of(&machine, "");
+    recorder.let_pass(1.0);
+    written(204_800);
+    recorder.wait_until("the write", |summary| summary["series"].to_string().contains("sda"));
+    let summary = recorder.stop();
+    let [total, mean] = ["total", "mean"].map(|key| series(&summary, "disk", "write")[key].as_f64().unwrap());
+    assert!((total - 104_857_600.0).abs() < 10.0, "{total}");
+    assert!((total / mean / summary["duration_seconds"].as_f64().unwrap() - 1.0).abs() < 0.1, "{mean}");
+}
+
+#[test]
+fn what_was_written_opens_after_kill_9() {
+    let machine = Machine::desktop();
+    let mut recorder = Recorder::of(&machine, "");
+    recorder.let_pass(0.5);
+    let front = rustix::process::Pid::from_child(&recorder.process.child);
+    let worker = recorder.process.worker();
+    [(front, Signal::STOP), (worker, Signal::KILL), (front, Signal::KILL)]
+        .into_iter()
+        .for_each(|(pid, signal)| rustix::process::kill_process(pid, signal).unwrap());
+    recorder.process.status();
+    let summary = summary(&recorder.path);
+    assert_eq!(
+        (&summary["complete"], &series(&summary, "gpu-load", "")["peak"]),
+        (&json!(false), &json!(94.0))
+    );
+    assert_contains(&summary["notes"], "breaks off");
+}
+
+#[test]
+fn a_file_that_takes_no_more_ends_the_recording_but_not_the_command() {
+    let machine = Machine::desktop();
+    let limited = |rest: &str| {
+        let script = format!(r#"ulimit -f 14; exec "$0" record --root . --force -o run {rest}"#);
+        bare("sh").args(["-c", &script, BINARY]).current_dir(machine.root()).ran()
+    };
+    let alone = limited("");
+    assert_eq!(alone.status, 1);
+    assert_contains(alone.err, "cannot write run: File too large");
+    let summary = summary(&machine.path("run"));
+    assert_contains(&summary["notes"], "breaks off");
+    assert_eq!(process(&summary, 48211)["name"], "python3 train.py");
+    let with_command = limited("-- sh -c 'sleep 1; exit 5'");
+    assert_eq!(with_command.status, 5);
+    assert_contains(with_command.err, "cannot write run");
+}
+
+#[test]
+fn a_folder_drops_its_own_oldest_files_and_reads_as_one_run() {
+    let machine = Machine::desktop();
+    machine.write("log/gpuwho-20200101T000000Z.gpuwho", vec![b'\n'; 30_000]);
+    machine.write("log/gpuwho-20200101T000000Z.gpuwho.bak", vec![b'\n'; 90_000]);
+    let folder = machine.path("log");
+    let recorder = Recorder::start(machine.command("record --max-size 40k -o").arg(&folder), &folder);
+    let own = || {
+        let paths = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+        std::collections::BTreeSet::from_iter(paths.filter(|path| path.extension().unwrap() == "gpuwho"))
+    };
+    let first = wait_for("the old file to go", || {
+        own().pop_first().filter(|path| !path.ends_with("gpuwho-20200101T000000Z.gpuwho"))
+    });
+    wait_for("the first file to go", || (!first.exists()).then_some(()));
+    gpuwho("mark late --file").arg(&folder).ran().ok();
+    let summary = recorder.stop();
+    assert!(
+        own().len() > 2 && own().iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() <= 40 << 10
+    );
+    assert!(machine.path("log/gpuwho-20200101T000000Z.gpuwho.bak").exists());
+    assert_has(&summary, json!({"complete": true, "notes": [], "marks": [{"name": "late"}]}));
+    assert_eq!(items(&summary["processes"]).iter().filter(|process| process["pid"] == 48211).count(), 1);
+    assert!(summary["duration_seconds"].as_f64() > Some(2.0));
+    own().iter().for_each(|file| _ = report(file, "").ok());
+}
