@@ -5,6 +5,8 @@ import { launch } from "./support.js";
 
 const browser = await launch();
 const page = await browser.newPage({ viewport: { width: 1280, height: 1000 } });
+// A browser that has only just started is still busy with that.
+await page.waitForTimeout(3000);
 await page.goto(pathToFileURL(process.argv[2]).href, { waitUntil: "commit" });
 const figures = await page.evaluate(async () => {
   const frame = () => new Promise(requestAnimationFrame);

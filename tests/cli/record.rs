@@ -152,7 +152,9 @@ fn given_pids_are_followed_through_forks_renames_and_reuse_until_they_end() {
         fs::rename(draft.path("proc/200"), machine.path("proc/200")).unwrap();
         parent.set("task/100/children", 200);
     };
-    let has = |name: &'static str| move |summary: &Value| summary["processes"].to_string().contains(&format!("{name:?}"));
+    let has = |name: &'static str| {
+        move |summary: &Value| summary["processes"].to_string().contains(&format!("{name:?}"))
+    };
     fork("first", 9_000_000);
     recorder.wait_until("the child", has("first"));
     machine.write("proc/200/cmdline", "renamed\0");

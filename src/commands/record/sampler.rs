@@ -16,6 +16,9 @@ use std::time::{Duration, Instant};
 
 /// The kernel counts the host's CPU time in hundredths of a second.
 const FASTEST_HOST: Duration = Duration::from_millis(100);
+/// The host's three files cost as much as five processes do, so they are read every fifth time.
+const HOST_PERIODS: u32 = 5;
+const SLOWEST_HOST: Duration = Duration::from_secs(1);
 const SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -79,7 +82,8 @@ impl Sampler {
 }
 
 fn sample(mut watchers: Watchers, writer: &Mutex<Writer>, exchange: &Mutex<Exchange>, period: Duration) {
-    let (start, host_period) = (Instant::now(), period.max(FASTEST_HOST));
+    let start = Instant::now();
+    let host_period = (period * HOST_PERIODS).clamp(FASTEST_HOST, SLOWEST_HOST).max(period);
     lock(writer).pace(Probe::Processes, period, SLACK);
     lock(writer).pace(Probe::Host, host_period, SLACK);
     let (mut files, mut host, mut host_at) = (LoadFiles::default(), HostProbe::default(), None::<Ticks>);

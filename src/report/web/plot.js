@@ -86,8 +86,11 @@ function paintRest({ pen, left, floor, pixelsAUnit }, columns, lines) {
     const [from, to] = reduce(points, columns);
     for (let column = from; column < to; column++) {
       if (low[column] <= high[column]) {
-        edges[Math.max(0, Math.min(floor, floor - high[column] * pixelsAUnit) | 0) * width + column]++;
-        edges[(Math.max(0, Math.min(floor, floor - low[column] * pixelsAUnit) | 0) + 1) * width + column]--;
+        const top = (floor - high[column] * pixelsAUnit) | 0;
+        const bottom = (floor - low[column] * pixelsAUnit) | 0;
+        // An index outside the array is ignored, and the axis has room for every value above zero.
+        edges[top * width + column]++;
+        edges[(bottom + 1) * width + column]--;
       }
     }
   }

@@ -133,7 +133,8 @@ const GOLDEN_ANGLE = 137.508;
 /** @type {(rank: number) => string} */
 export function nthColour(rank) {
   return (
-    PALETTE[rank] ?? `hsl(${(rank * GOLDEN_ANGLE) % 360} ${45 + (rank % 2) * 25}% ${42 + (rank % 3) * 11}%)`
+    PALETTE[rank] ??
+    `oklch(${0.56 + (rank % 3) * 0.07} ${0.1 + (rank % 2) * 0.06} ${(rank * GOLDEN_ANGLE) % 360})`
   );
 }
 
