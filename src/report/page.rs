@@ -32,6 +32,7 @@ pub struct Options {
 }
 
 /// All that comes before and after the data. A live page has none, and asks its own server.
+/// The data is an element's text, which Chromium reads in two thirds of the time of a script's.
 pub fn frame(options: &Options, is_live: bool) -> [String; 2] {
     let settings = With(|out: &mut Writer| {
         out.object(&[
@@ -57,9 +58,9 @@ pub fn frame(options: &Options, is_live: bool) -> [String; 2] {
         &compact(&settings),
         "</script>\n<script>\n\"use strict\";{\n",
         bundled!("page.js"),
-        "}</script>\n<script type=\"application/json\" id=\"data\">",
+        "}</script>\n<div hidden id=\"data\">",
     ];
-    [start.concat(), "</script>\n".into()]
+    [start.concat(), "</div>\n".into()]
 }
 
 /// With `from`, each series leaves out the points before it, but for the last of those.
@@ -118,6 +119,8 @@ pub fn data(summary: &Summary<'_>, from: Option<Ticks>) -> String {
             ("series", &each(run.series.iter(), |out, one| series(out, one, start, from))),
         ])
     }))
+    // The writer has escaped `<`, and this is HTML's other special character.
+    .replace('&', "\\u0026")
 }
 
 /// Series refer to processes by position, so one outside the window leaves a null.

@@ -87,12 +87,14 @@ impl Series {
             let group = read..read + count.max(1);
             read = group.end;
             if count > 3 {
-                let summary = summarise(points, group.start..group.end - 1);
-                points[group.end - 3..group.end - 1].copy_from_slice(&summary);
+                [points[group.end - 3], points[group.end - 2]] =
+                    summarise(points, group.start..group.end - 1);
             }
-            let survivors = group.start.max(group.end.saturating_sub(3))..group.end;
-            points.copy_within(survivors.clone(), kept);
-            kept += survivors.len();
+            // One by one, since musl's memmove takes longer to start than three points take to move.
+            for survivor in group.start.max(group.end.saturating_sub(3))..group.end {
+                points[kept] = points[survivor];
+                kept += 1;
+            }
         }
         points.truncate(kept);
         points.shrink_to_fit();

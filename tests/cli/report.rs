@@ -155,9 +155,10 @@ fn a_page_replaces_only_a_page() {
 #[test]
 fn a_name_is_neither_markup_nor_an_escape_sequence() {
     let machine = Machine::empty();
-    let path = saved(&machine, KNOWN.replace("\"train\"", r#""</script><!--\u001b[2J""#));
+    let path = saved(&machine, KNOWN.replace("\"train\"", r#""</script><!--&lt;\u001b[2J""#));
     let page = report(&path, "-o -").ok().out;
-    assert_eq!((page.matches("</script").count(), page.matches("<!--").count()), (3, 0));
+    assert_eq!((page.matches("</script").count(), page.matches("<!--").count()), (2, 0));
+    assert_lacks(page, "&lt;");
     assert_lacks(report(&path, "").ok().out, "\x1b");
 }
 

@@ -157,8 +157,10 @@ export function reduce({ times, values, sums }, { first, seconds, low, high }) {
   // From just before the column, so that a step on its very edge is drawn too.
   let index = Math.max(0, indexAt(times, (first + from - 1e-6) * seconds));
   for (let column = from; column < to; column++) {
-    const [left, right] = [(first + column) * seconds, (first + column + 1) * seconds];
-    let [lowest, highest] = [Infinity, -Infinity];
+    const left = (first + column) * seconds;
+    const right = (first + column + 1) * seconds;
+    let lowest = Infinity;
+    let highest = -Infinity;
     for (; ; index++) {
       const isLast = index === final || times[index + 1] >= right;
       let begins = values[index];
