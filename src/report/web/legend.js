@@ -8,6 +8,8 @@ import { nthColour, processColours, processKey, processName } from "./run.js";
 /** @typedef {{ key: string, name: string, process: Process | undefined, area: number, lines: Series[] }} Entry */
 
 const NAMED_ENTRIES = 10;
+/** The last of these gets the solid line, whichever was recorded first. */
+const FIRST_VARIANTS = ["write", "read", ""];
 /** No owner's key is empty. */
 const REST_KEY = "";
 
@@ -60,7 +62,9 @@ export class Legend {
       : [...entries.values()].filter((entry) => !this.rest.includes(entry));
     this.variants = this.isByLine
       ? []
-      : [...new Set(lines.map((line) => line.variant))].sort((a, b) => Number(!b) - Number(!a));
+      : [...new Set(lines.map((line) => line.variant))].sort(
+          (a, b) => FIRST_VARIANTS.indexOf(b) - FIRST_VARIANTS.indexOf(a),
+        );
   }
 
   /** @type {(entry: Entry) => string} */

@@ -19,6 +19,7 @@ const PLOT_TOP = 6;
 const HEADROOM = 1.1;
 /** A ceiling this many times the data is distant. */
 const OFF_SCALE = 5;
+const LABEL_ROOM = 14;
 const TIP_ROWS = 20;
 const SMOOTHABLE_UNITS = ["%", "% of a core", "B/s", "W", "tokens/s", ""];
 
@@ -195,11 +196,12 @@ export class Panel {
 
   /** @type {(pen: CanvasRenderingContext2D) => void} */
   labelCeilings(pen) {
-    // Side by side, since two ceilings may be a pixel apart.
-    let left = 4;
+    // Ceilings that lie close together are named in one row, above the highest.
+    let [left, top, previous] = [0, 0, -Infinity];
     for (const ceiling of this.ceilings) {
-      const [text, y] = [this.show(ceiling, 1), this.y(ceiling) - 7];
-      write(pen, text, [left, y], ink.critical);
+      const [text, y] = [this.show(ceiling, 1), this.y(ceiling)];
+      [left, top, previous] = y - previous > LABEL_ROOM ? [4, y - 7, y] : [left, top, y];
+      write(pen, text, [left, top], ink.critical);
       left += textWidth(pen, text) + 10;
     }
   }
