@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 import subprocess
 import sys
 import time
@@ -64,7 +65,7 @@ def write_run(path: Path, points: int) -> None:
                 for _ in range(211)
             ]
             for sample in range(samples + 1):
-                tick += 1000
+                tick += 1000 + noise.randint(-3, 3)
                 file.write(f"[{tick},1000,{bodies[sample % len(bodies)]}]\n")
             tick += 1000
             file.write(f"[{tick},1000,{','.join(f'{number},null' for number, _ in series)}]\n")
@@ -83,7 +84,8 @@ def long_run(gpuwho: str, scratch: Path) -> None:
     figure("Peak memory for a page", cost.peak_bytes / MIB, "MiB", most=200)
     figure("Size of the page", page.stat().st_size / MIB, "MiB")
     in_browser = ["node", str(Path(__file__).parent.parent / "browser/measure.js"), str(page)]
-    browser = json.loads(subprocess.run(in_browser, stdout=subprocess.PIPE, check=True).stdout)
+    visits = [json.loads(subprocess.check_output(in_browser)) for _ in range(5)]
+    browser = {key: statistics.median(visit[key] for visit in visits) for key in visits[0]}
     figure("First paint", browser["paint"] / 1000, "s", most=1.5)
     figure("A frame of a pan, mean", browser["pan"], "ms", most=33)
     figure("A frame of a pan, 95th percentile", browser["slowPan"], "ms")

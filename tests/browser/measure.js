@@ -11,8 +11,10 @@ await page.goto(pathToFileURL(process.argv[2]).href, { waitUntil: "commit" });
 const figures = await page.evaluate(async () => {
   const frame = () => new Promise(requestAnimationFrame);
   while (!document.getElementById("loading")?.hidden) {
-    await frame();
+    await new Promise((done) => setTimeout(done, 20));
   }
+  // The second frame begins when the first has been painted.
+  await frame();
   await frame();
   const paint = performance.now();
 

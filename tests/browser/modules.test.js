@@ -34,7 +34,7 @@ const pointsOf = (pairs) => ({
 
 test("points decode as points.rs wrote them, beyond 32 bits too", () => {
   assert.deepEqual(
-    decode({ text: "AHoBABC", count: 3, step: 4096 }, 1, undefined, 0),
+    decode({ text: "AHwCAtCC", count: 3, step: 4096 }, 1, undefined, 0),
     pointsOf([
       [0, 12288],
       [0.004, NaN],
@@ -43,7 +43,7 @@ test("points decode as points.rs wrote them, beyond 32 bits too", () => {
     ]),
   );
   assert.deepEqual(
-    [...decode({ text: "AhgggggggCBggggggggC", count: 2, step: 1 }, 1, undefined, 0).values],
+    [...decode({ text: "AhgggggggCCggggggggC", count: 2, step: 1 }, 1, undefined, 0).values],
     [2 ** 40, 0, NaN],
   );
 });
@@ -93,7 +93,7 @@ test("a gap spoils neither a running total nor a mean", () => {
     [2, 5, 7, 10].map((time) => valueAt(cumulative(points), time)),
     [20, NaN, 40, 80],
   );
-  assert.equal(measure(cumulative(points)).peak, 120);
+  assert.equal(measure(points).area, 120);
   assert.deepEqual(
     [3.9, 5, 6, 8, 11].map((time) => valueAt(resample(points, 2, 0), time)),
     [10, NaN, 0, 11.25, 20],

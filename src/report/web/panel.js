@@ -47,7 +47,8 @@ export function panelContents(run, options) {
     if (raw.length && metric.unit === "B/s") {
       const totals = raw.map((line) => {
         const points = cumulative(line.points);
-        return { ...line, ceiling: null, points, measures: measure(points) };
+        const total = line.measures.area;
+        return { ...line, ceiling: null, points, measures: { ...line.measures, peak: total, last: total } };
       });
       contents.push({
         key: `${metric.key}-total`,

@@ -116,15 +116,19 @@ function paintStroke({ pen, left, floor, pixelsAUnit }, columns, { points, colou
   pen.globalAlpha = dash ? 0.7 : 1;
   for (let column = from; column < to; column++) {
     const length = (high[column] - low[column]) * pixelsAUnit;
+    const top = floor - high[column] * pixelsAUnit - thickness / 2;
     if (lane !== undefined) {
       if (high[column] > 0) {
         pen.fillRect(left + column, (lane * SWITCH_LANE + 4) * ratio, 1, (SWITCH_LANE - 6) * ratio);
       }
+    } else if (length > thickness * 2) {
+      // On whole pixels a long stroke needs no blending, which is far quicker without a GPU.
+      pen.fillRect(left + column, Math.round(top), 1, Math.round(length + thickness));
     } else if (
       length > thickness ||
       (length >= 0 && pattern[Math.floor((first + column) / ratio / 2) % pattern.length] === "#")
     ) {
-      pen.fillRect(left + column, floor - high[column] * pixelsAUnit - thickness / 2, 1, length + thickness);
+      pen.fillRect(left + column, top, 1, length + thickness);
     }
   }
   pen.globalAlpha = 1;

@@ -28,7 +28,7 @@ export function decode({ text, count, step }, end, earlier, kept) {
     times.set(earlier.times.subarray(0, kept));
     values.set(earlier.values.subarray(0, kept));
   }
-  for (let place = kept * 2, read = 0, ticks = 0, steps = 0; place < last * 2; place++) {
+  for (let place = kept * 2, read = 0, interval = 0, ticks = 0, steps = 0; place < last * 2; place++) {
     // Arithmetic and no shifts, which would stop at 32 bits.
     let number = 0;
     for (let weight = 1, digit = 32; digit >= 32; weight *= 32) {
@@ -36,7 +36,8 @@ export function decode({ text, count, step }, end, earlier, kept) {
       number += (digit & 31) * weight;
     }
     if (place % 2 === 0) {
-      ticks += number;
+      interval += number & 1 ? -(number + 1) / 2 : number / 2;
+      ticks += interval;
       times[place >> 1] = ticks / TICKS_A_SECOND;
     } else {
       steps += number & 1 ? (number - 1) / 2 : -number / 2;
@@ -89,8 +90,10 @@ export function cumulative({ times, values }) {
  */
 
 /** @type {(points: Points) => Measures} */
-export function measure({ times, values, sums }) {
-  let [peak, area, last] = [-Infinity, 0, -1];
+export function measure({ times, values }) {
+  let peak = -Infinity;
+  let area = 0;
+  let last = -1;
   for (let index = 0; index + 1 < times.length; index++) {
     const value = values[index];
     if (!Number.isNaN(value)) {
@@ -99,12 +102,7 @@ export function measure({ times, values, sums }) {
       last = index;
     }
   }
-  return {
-    peak: sums ? sums[last + 1] : peak,
-    area,
-    end: times[last + 1],
-    last: sums ? sums[last + 1] : values[last],
-  };
+  return { peak, area, end: times[last + 1], last: values[last] };
 }
 
 /**
