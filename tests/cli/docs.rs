@@ -32,4 +32,13 @@ fn every_json_key_is_listed() {
         value.as_array().into_iter().flatten().for_each(|item| check(item, manual));
     }
     check(&Machine::desktop().run("--json --by user").json(), &read("docs/json.md"));
+    check(&recording::summary(&recording::sample()), &read("docs/json.md"));
+}
+
+#[test]
+fn the_example_of_a_recording_opens() {
+    let manual = read("docs/recording-format.md");
+    let example = manual.split("```").nth(1).unwrap().strip_prefix("json").unwrap();
+    let summary = gpuwho("report --json -").fed(example.as_bytes()).ok().json();
+    assert_has(&summary, json!({"notes": [], "series": [{"mean": 53}], "marks": [{"at": 0.15}]}));
 }
