@@ -168,7 +168,11 @@ impl Tracker {
         // A new job's children may have been passed over as strangers.
         let rethink = holders.iter().any(|holder| !self.holders.contains(holder));
         self.holders = holders.into();
-        let was_listed = |pid: &Pid| earlier.binary_search(pid).is_ok();
+        // The PID of one that has just gone may be another's already.
+        let gone = self.followed.iter().filter(|process| process.is_gone);
+        let gone = Vec::from_iter(gone.map(|process| (process.pid, process.stat.start_ticks)));
+        let was_listed =
+            |pid: &Pid| earlier.binary_search(pid).is_ok() && gone.iter().all(|old| old.0 != *pid);
         let candidates =
             Vec::from_iter(self.listed.iter().copied().filter(|pid| rethink || !was_listed(pid)));
         let mut interests = BTreeMap::new();
@@ -180,7 +184,9 @@ impl Tracker {
         let mut found = Vec::new();
         for pid in candidates.into_iter().filter(|pid| !interests.contains_key(pid)) {
             let read = self.poller.read(&mut Polled::default(), &ProcessFolder::new(pid), "stat", false);
-            found.extend(read.and_then(process::stat).map(|(_, stat)| (pid, stat)));
+            let stat = read.and_then(process::stat).map(|(_, stat)| stat);
+            found
+                .extend(stat.filter(|stat| !gone.contains(&(pid, stat.start_ticks))).map(|stat| (pid, stat)));
         }
         found.arrange(|(_, stat)| stat.start_ticks);
         for (pid, stat) in found {

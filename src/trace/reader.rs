@@ -221,7 +221,9 @@ impl Reader {
                 self.add_event(run, event, line.get("burst").unsigned().zip(line.get("revision").unsigned()));
             }
             "mark" => {
-                let at = ticks(line.get("time").number()? - run.origin.unix_seconds) + segment.shift;
+                // Scripts write these too, and one that counts milliseconds is decades off.
+                let since_origin = line.get("time").number()? - run.origin.unix_seconds;
+                let at = ticks(Some(since_origin).filter(|seconds| seconds.abs() < 3e8)?) + segment.shift;
                 self.mark(run, at, line.get("kind"), line.get("name").name()?);
             }
             "cost" => {

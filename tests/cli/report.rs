@@ -104,6 +104,8 @@ fn a_recording_torn_at_any_byte_opens_with_a_note() {
     let damaged = summary(&saved(&machine, KNOWN.replace("[0,0,", "\0\0[17,ab\n[0,0,")));
     assert_contains(&damaged["notes"], "Skipped 1 torn or damaged line");
     assert_eq!(damaged["totals"]["cpu_seconds"], 10.0);
+    let in_milliseconds = r#"{"type":"mark","time":1798167605000,"kind":"event","name":"x"}"#;
+    assert_contains(&summary(&saved(&machine, [KNOWN, in_milliseconds].concat()))["notes"], "Skipped 1");
 }
 
 #[test]

@@ -81,7 +81,9 @@ export class Board {
       ...run.marks.map((mark) => mark.end ?? mark.start),
       ...run.events.map((event) => event.at),
     ];
-    view.grow(times.reduce((latest, time) => Math.max(latest, time), run.duration));
+    // A mark that was added long after the end must not squeeze the run into a corner.
+    const near = times.filter((time) => time <= run.duration * 2 + 1);
+    view.grow(near.reduce((latest, time) => Math.max(latest, time), run.duration));
     this.restyle();
   }
 
