@@ -37,7 +37,11 @@ impl Typed {
     }
 
     pub fn amount(&self) -> Parsed<Amount> {
-        Amount::parse(&self.text()).ok_or("a size such as 20G or 512 MiB, or a share such as 10%".into())
+        // Whoever types 20 does not mean bytes.
+        let lacks_unit = self.text().parse().is_ok_and(|number: f64| number > 0.0 && number < 1048576.0);
+        Amount::parse(&self.text())
+            .filter(|_| !lacks_unit)
+            .ok_or("a size such as 20G or 512 MiB, or a share such as 10%".into())
     }
 
     pub fn moment(&self) -> Parsed<Moment> {

@@ -115,6 +115,12 @@ impl Session<'_> {
     /// Applies `--gpu`, which may also name a card that only the bus or the log knows.
     pub fn select(&self, snapshot: &mut Snapshot) -> Result<(), Failure> {
         let mut selection = self.settings.selection.clone();
+        let is_address = |typed: &String| crate::kernel::pci::address(typed.as_bytes()).is_some();
+        // With no GPU left to name, a filter could only hide why there is none.
+        if snapshot.gpus.is_empty() && !(self.settings.log.is_some() && selection.gpus.iter().all(is_address))
+        {
+            return Ok(());
+        }
         let addresses = || snapshot.findings.iter().filter_map(|finding| finding.gpu.as_ref());
         selection.gpus.retain(|typed| !addresses().any(|address| is_address_of(address, typed)));
         let complaint = selection.complaint(snapshot).filter(|_| !snapshot.gpus.is_empty());

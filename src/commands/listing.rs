@@ -59,7 +59,11 @@ pub fn gpus(settings: &Settings) -> Outcome {
         let mut gpus: Vec<_> = snapshot.accelerators().collect();
         if let Some(least) = settings.thresholds.min_free {
             gpus.retain(|gpu| {
-                gpu.device.kind == Kind::Gpu && least.is_met_by(gpu.memory.free, gpu.memory.total)
+                // Its room is the machine's RAM, which would put it before every card.
+                let is_aside = snapshot.is_beside_cards(gpu) && settings.selection.gpus.is_empty();
+                gpu.device.kind == Kind::Gpu
+                    && !is_aside
+                    && least.is_met_by(gpu.memory.free, gpu.memory.total)
             });
             gpus.arrange(|gpu| std::cmp::Reverse(gpu.memory.free));
         }
@@ -82,7 +86,9 @@ fn print(snapshot: &Snapshot, front: &Front, text: String) -> u8 {
     if snapshot.absence().is_none() {
         front.print(text.as_bytes());
         let doubts = snapshot.findings.iter().filter(|finding| finding.code.topic() == Topic::Figures);
-        let hides_rows = |code| matches!(code, Code::NotRoot | Code::Hidepid | Code::NoPtrace);
+        let hides_rows = |code| {
+            matches!(code, Code::NotRoot | Code::Hidepid | Code::NoPtrace | Code::NoProc | Code::PidNamespace)
+        };
         doubts
             .filter(|doubt| doubt.severity == Severity::Critical || hides_rows(doubt.code))
             .for_each(|doubt| front.complain(&doubt.message));

@@ -18,13 +18,14 @@ pub fn base_name(path: &[u8]) -> &[u8] {
 /// The base name of the first argument, without the options that a title appends to it.
 pub fn program(cmdline: &[u8]) -> &[u8] {
     let first = arguments(cmdline).next().unwrap_or_default();
-    base_name(&first[..first.windows(2).position(|pair| pair == b" -").unwrap_or(first.len())])
+    // With no argument after it, this may be a title, in which anything may follow a space.
+    let end: &[u8] = if arguments(cmdline).nth(1).is_some() { b" -" } else { b" " };
+    base_name(&first[..first.windows(end.len()).position(|part| part == end).unwrap_or(first.len())])
 }
 
 /// The command name, completed from the command line if the kernel cut it.
 pub fn full_name(comm: &[u8], cmdline: &[u8]) -> String {
     match program(cmdline).strip_prefix(comm).filter(|_| comm.len() == COMM_LENGTH) {
-        Some(rest) if cmdline.starts_with(b"/") => clean_name([comm, rest].concat()),
         // In a title, whatever follows a space may be an argument.
         Some(rest) => clean_name([comm, rest.split(|&byte| byte == b' ').next().unwrap_or(rest)].concat()),
         None => clean_name(comm),
@@ -56,13 +57,22 @@ pub fn script(cmdline: &[u8]) -> Option<(&[u8], usize)> {
     let endings = OTHERS.iter().find(|(name, _)| name.as_bytes() == program)?.1;
     let is_script = |argument: &[u8]| {
         endings.iter().any(|end| argument.ends_with(end.as_bytes()))
-            && argument[0] != b'-'
+            && !base_name(argument).iter().any(|byte| b"=;".contains(byte))
             && !contains(argument, b" ")
     };
-    arguments(cmdline)
-        .zip(1..)
-        .find(|(argument, _)| is_script(argument))
-        .map(|(path, next)| (base_name(path), next))
+    let mut may_be_value = false;
+    for (argument, next) in arguments(cmdline).zip(1..).skip(1) {
+        match argument {
+            b"-c" | b"--eval" => break,
+            b"-e" if !program.ends_with(b"sh") => break,
+            [b'-', ..] | b"run" => may_be_value = true,
+            _ if is_script(argument) => return Some((base_name(argument), next)),
+            _ if may_be_value => may_be_value = false,
+            // A script with no ending. The rest are its arguments.
+            _ => break,
+        }
+    }
+    None
 }
 
 fn python_script(cmdline: &[u8]) -> Option<(&[u8], usize)> {
@@ -100,6 +110,11 @@ mod tests {
             ("python -c key='s3cret'", None),
             ("node --token s3cret app.js", Some("app.js")),
             ("bash -c s3cret", None),
+            ("bash -c TOKEN=s3cret;run.sh", None),
+            ("bash -lc TOKEN=s3cret;run.sh", None),
+            ("bash -e run.sh", Some("run.sh")),
+            ("node /usr/bin/n8n --key s3cret.js", None),
+            ("deno run --allow-net app.ts", Some("app.ts")),
             ("ffmpeg in.py", None),
         ] {
             assert_eq!(
@@ -116,6 +131,7 @@ mod tests {
             "/usr/libexec/xdg-desktop-portal\0-r\0",
             "/x/xdg-desktop-portal --key=a/b",
             "xdg-desktop-portal s3cret",
+            "/x/xdg-desktop-portal token=s3/cret\0\0",
         ] {
             assert_eq!(full_name(comm, title.as_bytes()), "xdg-desktop-portal");
         }

@@ -37,20 +37,34 @@ pub fn parse(line: &str, now: Timestamp) -> Option<(LogTime, &str)> {
     {
         return (priority < 8).then_some((LogTime::SinceBoot(microseconds as f64 / 1e6), text));
     }
-    let (time, rest) = bracketed(without_level(line), now)
-        .or_else(|| leading(line, now))
-        .unwrap_or((LogTime::Unknown, line));
-    let mut words = rest.splitn(3, ' ');
-    let text = match (words.next(), words.next(), words.next()) {
-        (_, Some("kernel:"), Some(text)) => text,
-        (Some("kernel:"), ..) => rest["kernel:".len()..].trim_start(),
-        // Behind a host name, any other tag is a program, which may well be quoting the kernel.
-        (Some(host), Some(tag), _) if is_program_tag(host, tag) => return None,
+    // In the journal's JSON, nothing that is looked at here tells the kernel from a program.
+    let line = without_level(line).filter(|line| !line.starts_with('{'))?;
+    let (stamped, dated) = (bracketed(line, now), leading(line, now));
+    let (time, rest) = stamped.or(dated).unwrap_or((LogTime::Unknown, line));
+    let words = Vec::from_iter(rest.splitn(4, ' '));
+    let text = match words[..] {
+        // Before the tag may stand a host name, and in busybox's log the level too.
+        ["kernel:", ..] | [_, "kernel:", ..] | [_, _, "kernel:", ..] => {
+            rest.split_once("kernel:")?.1.trim_start()
+        }
+        // Any other tag is a program, which may well be quoting the kernel. But dmesg has `usb usb1:`.
+        [host, tag, ..] if is_program_tag(host, tag) && (stamped.is_none() || tag.contains('[')) => {
+            return None;
+        }
+        _ if stamped.or(dated).is_none() => after_unknown_prefix(rest),
         _ => rest,
     };
     // Syslog keeps the kernel's own stamp behind its date.
     let (inner, text) = bracketed(text, now).unwrap_or((time, text));
     Some((if time == LogTime::Unknown { inner } else { time }, text))
+}
+
+/// A fault behind a log collector's own prefix must not pass for a clean line.
+fn after_unknown_prefix(line: &str) -> &str {
+    let starts = ["NVRM: ", "amdgpu 0000:", "amdgpu: ", "i915 0000:", "xe 0000:", "nouveau 0000:", "[drm"];
+    let is_word = |&at: &usize| at == 0 || line[..at].ends_with([' ', '\t']);
+    let start = starts.iter().filter_map(|start| line.find(start)).filter(is_word).min();
+    &line[start.filter(|_| !super::gpu_log::is_from_gpu_driver(line)).unwrap_or(0)..]
 }
 
 fn is_program_tag(host: &str, tag: &str) -> bool {
@@ -60,24 +74,31 @@ fn is_program_tag(host: &str, tag: &str) -> bool {
 }
 
 /// `dmesg -r` and `dmesg -x` put the level first.
-fn without_level(line: &str) -> &str {
-    if line.starts_with('<') || line.starts_with("kern ") {
-        line.find('[').map_or(line, |at| &line[at..])
-    } else {
-        line
+fn without_level(line: &str) -> Option<&str> {
+    match line.strip_prefix('<') {
+        Some(rest) => Some(rest.split_once('>')?.1),
+        None if line.starts_with("kern ") => Some(line.splitn(3, ':').nth(2)?.trim_start()),
+        None => Some(line),
     }
 }
 
+/// Takes off every stamp: dmesg adds deltas, and some kernels the caller, as in `[T123]`.
 fn bracketed(line: &str, now: Timestamp) -> Option<(LogTime, &str)> {
-    let (stamp, rest) = line.strip_prefix('[')?.split_once(']')?;
-    let time = match Vec::from_iter(stamp.split_whitespace())[..] {
-        [seconds] if !seconds.starts_with('+') => {
-            LogTime::SinceBoot(seconds.parse().ok().filter(|s| (0.0..1e10).contains(s))?)
-        }
-        [_, month, day, clock, year] => dated(year.parse::<u16>().ok()?.into(), month, day, clock, now)?,
-        _ => return None,
-    };
-    Some((time, rest.trim_start()))
+    let (mut time, mut text) = (None, line);
+    while let Some((stamp, rest)) = text.strip_prefix('[').and_then(|rest| rest.split_once(']'))
+        && stamp.contains(|c: char| c.is_ascii_digit())
+        && !stamp.starts_with("drm")
+    {
+        let read = || match Vec::from_iter(stamp.split('<').next()?.split_whitespace())[..] {
+            [seconds] if !seconds.starts_with('+') => {
+                seconds.parse().ok().filter(|s| (0.0..1e10).contains(s)).map(LogTime::SinceBoot)
+            }
+            [_, month, day, clock, year] => dated(year.parse::<u16>().ok()?.into(), month, day, clock, now),
+            _ => None,
+        };
+        (time, text) = (time.or(Some(read().unwrap_or_default())), rest.trim_start());
+    }
+    Some((time?, text))
 }
 
 fn leading(line: &str, now: Timestamp) -> Option<(LogTime, &str)> {
@@ -125,7 +146,7 @@ mod tests {
     /// 2026-03-01T00:00:00Z.
     const NOW: Timestamp = Timestamp { unix_seconds: 1772323200.0, offset_seconds: 0 };
     const NOON: LogTime = Unix(1772280000.0);
-    const LINES: [(&str, LogTime); 14] = [
+    const LINES: [(&str, LogTime); 25] = [
         ("3,77,1500000,-;[drm] x", SinceBoot(1.5)),
         ("[    1.500000] [drm] x", SinceBoot(1.5)),
         ("<3>[    1.500000] [drm] x", SinceBoot(1.5)),
@@ -140,6 +161,17 @@ mod tests {
         ("Dec  1 00:00:00 box kernel: [drm] x", Unix(1764547200.0)),
         ("maj 08 00:01:00 box kernel: [drm] x", OfDay(60.0)),
         ("[drm] x", Unknown),
+        ("[Feb28 12:00] [drm] x", Unknown),
+        ("[  +0.000012] [drm] x", Unknown),
+        ("[<    0.000012>] [drm] x", Unknown),
+        ("[    1.500000 <    0.000012>] [drm] x", SinceBoot(1.5)),
+        ("[Sat Feb 28 12:00:00 2026 <    0.000012>] [drm] x", NOON),
+        ("kern  :err   : 2026-02-28T12:00:00,000000+00:00 [drm] x", NOON),
+        ("[    1.500000][  T123] [drm] x", SinceBoot(1.5)),
+        ("Feb 28 12:00:00 box kernel: [    1.5] [ T1234] [drm] x", NOON),
+        ("Feb 28 12:00:00 box kern.err kernel: [    1.5] [drm] x", NOON),
+        ("[    1.500000 <    0.000012 >] box kernel: [drm] x", SinceBoot(1.5)),
+        ("28/02 12h00 | node-7 | [drm] x", Unknown),
     ];
 
     #[test]
@@ -151,10 +183,16 @@ mod tests {
 
     #[test]
     fn what_programs_say_is_not_the_kernels_word() {
-        for line in ["12,77,1500000,-;NVRM: Xid", "Feb 28 12:00:00 box agent[7]: saw NVRM: Xid"] {
+        for line in [
+            "12,77,1500000,-;NVRM: Xid",
+            "Feb 28 12:00:00 box agent[7]: saw NVRM: Xid",
+            r#"{"MESSAGE":"NVRM: Xid"}"#,
+        ] {
             assert_eq!(parse(line, NOW), None);
         }
-        assert!(parse("[ 1.0] amdgpu 0000:03:00.0: x", NOW).is_some());
+        for text in ["amdgpu 0000:03:00.0: x", "usb usb1: x", "[drm:r600_ring_test [radeon]] x"] {
+            assert_eq!(parse(&format!("[ 1.0] {text}"), NOW), Some((SinceBoot(1.0), text)));
+        }
     }
 
     #[test]

@@ -59,15 +59,17 @@ pub fn judge(snapshot: &Snapshot, thresholds: &Thresholds) -> Verdict {
             ))
         };
         match thresholds.min_free.map(|least| gpu.memory.free.zip(least.of(gpu.memory.total))) {
-            Some(Some((free, least))) if free < least => miss(format!("has {free} free, less than {least}.")),
+            Some(Some((free, least))) if free < least => {
+                miss(format!("has {free} free, {} less than {least}.", least - free))
+            }
             Some(None) => unknown("free memory"),
             _ => {}
         }
         match thresholds.max_celsius.map(|most| (gpu.hottest(), most)) {
             Some((Some(sensor), most)) if sensor.celsius > most => {
-                miss(format!("is at {:.0} C ({}), above {most:.0} C.", sensor.celsius, sensor.name()))
+                miss(format!("is at {} C ({}), above {most} C.", sensor.celsius, sensor.name()))
             }
-            Some((None, _)) => unknown("temperature"),
+            Some((None, _)) if !snapshot.is_beside_cards(gpu) => unknown("temperature"),
             _ => {}
         }
     }

@@ -40,6 +40,8 @@ pub struct Snapshot {
     pub servers: Vec<servers::Server>,
     /// Worst first.
     pub findings: Vec<Finding>,
+    /// `--pid` has left the other processes out.
+    pub is_narrowed: bool,
     /// There was an earlier reading to compare with.
     pub has_rates: bool,
     /// How much time the averages cover.
@@ -54,6 +56,11 @@ impl Snapshot {
     /// The devices that can compute or render, as opposed to adapters that only show a console.
     pub fn accelerators(&self) -> impl Iterator<Item = &Gpu> + Clone {
         self.gpus.iter().filter(|gpu| gpu.device.kind != Kind::Display)
+    }
+
+    /// An integrated GPU beside a card mostly just drives the screen.
+    pub fn is_beside_cards(&self, gpu: &Gpu) -> bool {
+        gpu.integrated && self.gpus.iter().any(|other| other.device.kind == Kind::Gpu && !other.integrated)
     }
 
     /// One for each process and GPU.

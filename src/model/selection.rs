@@ -43,12 +43,13 @@ impl Selection {
     pub fn complaint(&self, snapshot: &Snapshot) -> Option<String> {
         let unknown = self.gpus.iter().find(|typed| !snapshot.gpus.iter().any(|gpu| is_named(gpu, typed)))?;
         let known: Vec<_> =
-            snapshot.gpus.iter().map(|gpu| format!("{} ({})", gpu.index, gpu.device.address)).collect();
+            snapshot.gpus.iter().map(|gpu| format!("GPU {} ({})", gpu.index, gpu.device.address)).collect();
         let known = if known.is_empty() { "none".into() } else { known.join(", ") };
         Some(format!("no GPU matches '{}'; this machine has {known}", crate::text::clean(unknown)))
     }
 
     pub fn apply(&self, snapshot: &mut Snapshot) {
+        snapshot.is_narrowed = !self.pids.is_empty();
         let Snapshot { gpus, processes, holders, servers, findings, .. } = snapshot;
         if !self.gpus.is_empty() {
             gpus.retain(|gpu| self.gpus.iter().any(|typed| is_named(gpu, typed)));

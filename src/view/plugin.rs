@@ -26,6 +26,8 @@ pub fn render(snapshot: &Snapshot, thresholds: &Thresholds, verdict: &Verdict, c
         text += &format!(" ({} more)", verdict.reasons.len() - MOST_REASONS);
     } else if text.is_empty() {
         text = counted(gpus.len(), "GPU");
+        let integrated = gpus.iter().filter(|gpu| gpu.integrated).count();
+        text.extend((integrated > 0).then(|| format!(" ({integrated} integrated)")));
         text.extend(
             gpus.iter().filter_map(|gpu| gpu.memory.free).min().map(|free| format!(", least free {free}")),
         );

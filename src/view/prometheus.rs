@@ -95,7 +95,7 @@ pub fn render(snapshot: &Snapshot, cards: usize, with_pids: bool) -> String {
     snapshot.accelerators().for_each(|gpu| device(&mut metrics, gpu));
     for (process, part) in snapshot.parts() {
         metrics.subject = spelled(&[("gpu", snapshot.gpu(part.gpu).map_or("", |gpu| &gpu.device.address))]);
-        owners(&mut metrics, process, part, with_pids);
+        owners(&mut metrics, snapshot, process, part, with_pids);
     }
     snapshot.servers.iter().for_each(|each| server(&mut metrics, each));
     metrics.text()
@@ -194,7 +194,7 @@ fn device(metrics: &mut Metrics, gpu: &Gpu) {
     }
 }
 
-fn owners(metrics: &mut Metrics, process: &Process, part: &Part, with_pids: bool) {
+fn owners(metrics: &mut Metrics, snapshot: &Snapshot, process: &Process, part: &Part, with_pids: bool) {
     let facts = &process.identity.facts;
     let [container, pod, job, user] = [OwnerKind::Container, OwnerKind::Pod, OwnerKind::Job, OwnerKind::User]
         .map(|kind| kind.of(facts).unwrap_or_default());
@@ -210,7 +210,11 @@ fn owners(metrics: &mut Metrics, process: &Process, part: &Part, with_pids: bool
     // Prometheus itself sets a label named `job`.
     held("job_memory_bytes GPU memory by Slurm job", &[("slurm_job", &job)]);
     held("user_memory_bytes GPU memory by user", &[("user", &user)]);
-    metrics.size("gpu_evicted_bytes Memory evicted from VRAM", &[], part.evicted());
+    metrics.size(
+        "gpu_evicted_bytes Memory evicted from VRAM",
+        &[],
+        part.evicted().filter(|_| !snapshot.is_narrowed),
+    );
     if with_pids {
         let (pid, name) = (process.identity.pid.to_string(), process.identity.title());
         metrics.subject +=

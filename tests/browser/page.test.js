@@ -368,7 +368,7 @@ test("each of the visualizer's flags changes the page", async (context) => {
     assert.ok(inked > 0 && inked <= 3, flags[0]);
   }
   const exits = async (flags) =>
-    rowsInked(await open(context, flags, SAMPLE), "#panel-process-gpu-memory", 80.3, BLUE);
+    rowsInked(await open(context, flags, SAMPLE), "#panel-process-gpu-memory", 80.5, BLUE);
   assert.ok((await exits([])) > 30 && (await exits(["--no-exit-lines"])) <= 3);
 });
 

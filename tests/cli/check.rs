@@ -28,7 +28,7 @@ fn thresholds_hold_for_every_selected_gpu() {
     let machine = Machine::new();
     machine.amdgpu("0000:03:00.0", 0).hwmon("temp1_input=81000");
     machine.amdgpu("0000:04:00.0", 8192);
-    assert_contains(line(&machine, "--min-free 9g", 2), "GPU 1 has 8.0 GiB free, less than 9.0 GiB.");
+    assert_contains(line(&machine, "--min-free 9g", 2), "GPU 1 has 8.0 GiB free, 1.0 GiB less than 9.0 GiB.");
     assert_contains(line(&machine, "--max-temp 80", 2), "GPU 0 is at 81 C");
     for arguments in
         ["--min-free 8G", "--min-free 90% --gpu 0", "--max-temp 80 --gpu 04:00.0", "--max-temp 81"]
@@ -90,4 +90,30 @@ fn a_shell_loop_waits_for_room() {
     assert_contains(waiting.line(), "CRITICAL");
     card.set("mem_info_vram_used", 0);
     assert_eq!(waiting.status(), 0);
+}
+
+#[test]
+fn naming_a_gpu_does_not_hide_that_none_works() {
+    let machine = Machine::new();
+    machine.pci("0000:03:00.0", "1002:73bf");
+    for gpu in ["0", "GPU-5d1c0a7e", "03:00.0", "04:00.0"] {
+        for command in ["check", "doctor"] {
+            let ran = machine.run(&format!("{command} --gpu {gpu}"));
+            assert_eq!(ran.status, 2, "{command} {gpu}");
+            assert_contains(ran.out, "no driver");
+        }
+    }
+}
+
+#[test]
+fn an_integrated_gpu_beside_a_card_is_not_held_to_its_thresholds() {
+    let machine = Machine::new();
+    machine.card("0000:00:02.0", "8086:4680", "i915");
+    machine.amdgpu("0000:03:00.0", 4096);
+    assert_contains(machine.text("check --max-temp 90"), "GPU OK - 2 GPUs (1 integrated)");
+    assert_eq!(machine.run("check --max-temp 90 --gpu 00:02.0").status, 3);
+    assert_eq!(machine.text("gpus --min-free 8g -o address --no-header"), "0000:03:00.0\n");
+    assert_eq!(machine.run("gpus --min-free 20g").status, 1);
+    assert_eq!(machine.run("gpus --min-free 20g --gpu 00:02.0").status, 0);
+    assert_contains(machine.run("gpus --min-free 20").err, "such as 20G");
 }

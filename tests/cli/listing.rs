@@ -52,3 +52,14 @@ fn holders_are_everyone_who_must_go_for_the_card_to_be_free() {
     assert_eq!(machine.text("ps --holders"), "100\n101\n102\n103\n104\n105\n107\n");
     assert_eq!(machine.text("ps --holders --all --gpu 0"), "50\n100\n101\n102\n107\n");
 }
+
+#[test]
+fn missing_rows_are_explained() {
+    let machine = Machine::desktop();
+    assert_contains(machine.text("--pid 912"), "No GPU memory is credited to a chosen PID");
+    assert_lacks(machine.text("--prometheus --pid 5120"), "gpu_evicted_bytes");
+    machine.link("proc/1/ns/pid", "pid:[4026532999]");
+    assert_contains(machine.run("ps").err, "PID namespace");
+    machine.cleared("proc");
+    assert_contains(machine.run("ps --holders").err, "/proc");
+}

@@ -59,7 +59,7 @@ fn describe(incident: &Incident) -> Finding {
     let mut message =
         incident.address.as_ref().map_or(format!("A GPU {what}"), |address| format!("GPU {address} {what}"));
     if let Some((name, pid)) = &incident.culprit {
-        message += &format!(", in {name} (PID {pid})");
+        message += &if name == "?" { format!(", in PID {pid}") } else { format!(", in {name} (PID {pid})") };
     }
     let outcome = match incident.outcome {
         None if code == Code::GpuHang => ". No recovery is logged",

@@ -66,7 +66,12 @@ pub fn section(snapshot: &Snapshot, options: Options, room: usize, footnotes: &m
         }
     };
     if rows.is_empty() {
-        section.items.push(vec![Line::dim("No visible process uses a GPU.")]);
+        let text = if snapshot.is_narrowed {
+            "No GPU memory is credited to a chosen PID."
+        } else {
+            "No visible process uses a GPU."
+        };
+        section.items.push(vec![Line::dim(text)]);
         return section;
     }
     let hidden = snapshot.parts().count() - rows.iter().map(|row| row.group.members.len()).sum::<usize>();
