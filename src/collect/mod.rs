@@ -78,6 +78,8 @@ pub struct Collector {
     names: Arc<Names>,
     /// As last read, for glances.
     processes: BTreeMap<Pid, Process>,
+    /// Those of the last full look, which include any that `/proc` hides.
+    rocm_pids: Vec<Pid>,
     pacing: pacing::Pacing,
     smi: smi::Smi,
 }
@@ -97,7 +99,7 @@ pub struct Pending {
 impl Collector {
     pub fn new(options: Options) -> Collector {
         let (survey, names, processes, pacing, smi) = Default::default();
-        Collector { options, survey, names, processes, pacing, smi }
+        Collector { options, survey, names, processes, rocm_pids: Vec::new(), pacing, smi }
     }
 
     pub fn begin(&mut self, lanes: &mut Lanes) -> Pending {
@@ -218,15 +220,18 @@ impl Collector {
             Some(Some((processes, names))) => {
                 crate::order::keep(&mut sample.holders, |pid, _| processes.contains_key(pid));
                 (sample.processes, self.names) = (processes, Arc::new(names));
+                self.rocm_pids = sample.rocm.iter().map(|used| used.pid).collect();
             }
             Some(None) => sample.unfinished.push("the names of processes"),
             None if self.options.is_glance => {
                 sample.processes = std::mem::take(&mut self.processes);
                 crate::order::keep(&mut sample.holders, |pid, _| sample.processes.contains_key(pid));
                 // A job that began since then has no name yet.
-                sample
-                    .rocm
-                    .retain(|used| sample.host.in_pid_namespace || sample.processes.contains_key(&used.pid));
+                sample.rocm.retain(|used| {
+                    sample.host.in_pid_namespace
+                        || sample.processes.contains_key(&used.pid)
+                        || self.rocm_pids.contains(&used.pid)
+                });
             }
             None => {}
         }

@@ -53,6 +53,8 @@ pub struct Followed {
     pub interest: Interest,
     /// It is followed for its own sake, and not for its parent's.
     pub is_root: bool,
+    /// It is the front, whose counters take in those of the orphans that it reaps.
+    pub is_adopter: bool,
     pub cpu_ns: u64,
     pub reaped_cpu_ns: u64,
     pub io: Option<[u64; 4]>,
@@ -199,6 +201,7 @@ impl Tracker {
                 (is_commands || is_named).then_some(Interest::Asked),
                 interests.get(&stat.parent).copied().filter(|&interest| interest >= Interest::Job),
                 holding(pid),
+                (Some(pid) == self.scope.children_of).then_some(Interest::Holder),
                 (self.scope.everyone && !is_kernel_thread && !is_our_helper).then_some(Interest::Bystander),
             ];
             if let Some(interest) = reasons.into_iter().max().flatten() {
@@ -221,6 +224,7 @@ impl Tracker {
             stat,
             interest,
             is_root,
+            is_adopter: Some(pid) == self.scope.children_of,
             cpu_ns: 0,
             reaped_cpu_ns: 0,
             io: None,

@@ -20,6 +20,9 @@ pub fn run(settings: &Settings) -> Outcome {
         (_, true) => Kind::End,
         _ => Kind::Event,
     };
-    marks::append(&path, kind, &name)?;
+    // No error, which would end a script that only outlives `--duration`.
+    if marks::append(&path, kind, &name)? {
+        crate::os::terminal::complain("the recording has ended, so this mark lies beyond it");
+    }
     Ok(0)
 }

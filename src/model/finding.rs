@@ -83,7 +83,7 @@ codes! {
     Attach "attach" Machine "";
     Exit "exit" Machine "";
     ThrottleEnded "throttle-ended" Machine "";
-    MemoryFilling "memory-filling" Machine "Look for a leak or a growing cache in that process, or lower its batch size.";
+    MemoryFilling "memory-filling" Machine "Look for a leak or a growing cache in the job, or lower its batch size.";
     Starved "starved" Machine "Look at data loading, preprocessing and checkpoints: the GPU waits for them.";
     BusyAgain "busy-again" Machine "";
     Stalled "stalled" Machine "Look at that process's log and stacks; if it is only forgotten, end it to free the memory.";

@@ -4,7 +4,7 @@
 //! already counted for the child is taken off again. The rest stays with the parent: the child's last
 //! moments, and children too brief to be seen. So the totals of a family are exact.
 
-use crate::collect::tracking::Followed;
+use crate::collect::tracking::{Followed, Interest};
 
 /// Own and reaped CPU nanoseconds, and then the four counters of [`crate::kernel::process::io`].
 pub type Amounts = [u64; 6];
@@ -34,7 +34,12 @@ fn counters(process: &Followed) -> Amounts {
 pub fn settle(followed: &[Followed], accounts: &mut [Account]) {
     // Youngest first, so that a child's debt passes through a parent that has gone too.
     for (at, child) in followed.iter().enumerate().rev().filter(|(_, process)| process.is_gone) {
-        let Some(parent) = followed.iter().rposition(|parent| parent.pid == child.stat.parent) else {
+        // One that slept while it was orphaned was not seen to change parents.
+        let adopter =
+            || followed.iter().position(|other| other.is_adopter && child.interest == Interest::Asked);
+        let Some(parent) =
+            followed.iter().rposition(|parent| parent.pid == child.stat.parent).or_else(adopter)
+        else {
             continue;
         };
         let (mut counted, unpaid) = (counters(child), accounts[at].debt);
@@ -57,7 +62,9 @@ pub fn settle(followed: &[Followed], accounts: &mut [Account]) {
             account.used[kind] = grown.saturating_sub(*debt);
             *debt = if account.debt_ticks_left == 0 { 0 } else { debt.saturating_sub(grown) };
         }
-        if !process.heads_family() {
+        if process.is_adopter {
+            account.used[OWN_CPU] = 0;
+        } else if !process.heads_family() {
             account.used[REAPED_CPU] = 0;
         }
         (account.counters, account.knows_io) = (Some(now), process.io.is_some());

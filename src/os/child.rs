@@ -16,6 +16,15 @@ fn status_of(code: Option<i32>, signal: Option<i32>) -> Option<u8> {
 }
 
 impl Child {
+    /// Without `PATH` the C library has a list of its own, so only trying tells.
+    pub fn exists(program: &OsStr) -> bool {
+        let on_path = |folders| std::env::split_paths(&folders).any(|folder| folder.join(program).exists());
+        match program.as_encoded_bytes().contains(&b'/') {
+            true => std::path::Path::new(program).exists(),
+            false => std::env::var_os("PATH").is_none_or(|folders: OsString| on_path(folders)),
+        }
+    }
+
     pub fn spawn(words: &[OsString], (name, value): (&str, &OsStr)) -> std::io::Result<Child> {
         // Otherwise a daemonised descendant would pass to init, and look like a stranger.
         let _ = process::set_child_subreaper(Some(process::getpid()));

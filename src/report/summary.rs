@@ -28,7 +28,9 @@ impl Usage {
             (Metric::ProcessCpu, "") => self.cpu_seconds = Some(totals.integral / 100.0),
             (Metric::ProcessCpu, _) => self.children_cpu_seconds = Some(totals.integral / 100.0),
             (Metric::ProcessRss, "") => self.peak_rss = peak,
-            (Metric::ProcessGpuMemory, "") => self.peak_gpu_memory = peak,
+            (Metric::ProcessGpuMemory, "" | "allocated") => {
+                self.peak_gpu_memory = self.peak_gpu_memory.max(peak)
+            }
             (Metric::ProcessGpu, "") => self.gpu_seconds = Some(totals.integral / 100.0),
             (Metric::ProcessIo, "read") => self.io[0] = sum,
             (Metric::ProcessIo, "write") => self.io[1] = sum,
@@ -106,6 +108,8 @@ impl<'a> Summary<'a> {
                 span(seconds(bucket))
             )
         });
+        let outlives = run.has_ended && run.command.is_some() && run.exit_status.is_none();
+        let outlived = outlives.then(|| "The recording ended before its command did.".into());
         Summary {
             run,
             series,
@@ -113,7 +117,7 @@ impl<'a> Summary<'a> {
             total,
             events,
             marks,
-            notes: run.notes.iter().cloned().chain(thinning).collect(),
+            notes: run.notes.iter().cloned().chain(outlived).chain(thinning).collect(),
         }
     }
 
@@ -159,7 +163,12 @@ impl<'a> Summary<'a> {
                 if series.variant.is_empty() { name } else { format!("{name}, {}", series.variant) },
                 panel.unit.show(totals.integral / totals.known_seconds),
                 if panel.unit == Unit::Switch { "on".into() } else { panel.unit.show(peak.value) },
-                span(self.run.seconds_in(peak.at).max(0.0)),
+                // In a long run only the clock is fine enough to pass to --since.
+                if self.duration_seconds() < 3600.0 {
+                    span(self.run.seconds_in(peak.at).max(0.0))
+                } else {
+                    self.run.time(peak.at).to_string().replace('T', " ").chars().take(19).collect()
+                },
                 series
                     .ceiling
                     .filter(|_| panel.unit != Unit::Percent)

@@ -137,6 +137,11 @@ impl Reader {
         if earlier.is_none() && run.origin == Timestamp::default() {
             run.origin = header.origin;
         }
+        if earlier.is_none() && reason.is("rotation") && run.window[0].is_none() {
+            run.note(
+                "The recording began before this; the files of that time are gone or were not given.".into(),
+            );
+        }
         let offset = ticks(header.origin.unix_seconds - run.origin.unix_seconds);
         let mut shift = 0;
         if let Some(earlier) = earlier {

@@ -85,23 +85,22 @@ impl Source {
         };
         let mut window = [since.map(resolve), until.map(resolve)];
         const DAY: f64 = 86400.0;
-        if let (Some(Moment::OfDay(_)), Some(time)) = (since, &mut window[0]) {
-            *time += if start - *time > *time + DAY - end { DAY } else { 0.0 };
+        // A time of day outside the recording is the nearer one, and after --since the first one.
+        let nearer = |time: f64| time + if start - time > time + DAY - end { DAY } else { 0.0 };
+        if let Some(Moment::OfDay(_)) = since {
+            window[0] = window[0].map(nearer);
         }
-        if let (Some(Moment::OfDay(_)), [from, Some(time)]) = (until, &mut window) {
-            let from = from.unwrap_or(start);
-            // With --since it is the first such time after that; alone, the last one in the recording.
-            *time =
-                if since.is_some() || *time < from { from + (*time - from).rem_euclid(DAY) } else { *time };
+        if let Some(Moment::OfDay(_)) = until {
+            window[1] = window[1]
+                .map(|time| window[0].map_or(nearer(time), |from| from + (time - from).rem_euclid(DAY)));
         }
         let stamp = |unix_seconds| crate::time::Timestamp { unix_seconds, ..origin };
-        let [from, to] = [window[0].unwrap_or(start), window[1].unwrap_or(end)];
-        if from.max(start) >= to.min(end) {
+        if window[0].unwrap_or(start).max(start) >= window[1].unwrap_or(end).min(end) {
+            let [from, to] = [("from", window[0]), ("up to", window[1])]
+                .map(|(word, time)| time.map_or(String::new(), |time| format!(" {word} {}", stamp(time))));
+            let name = text::path(&self.path);
             return Err(format!(
-                "nothing lies between {} and {}: {} covers {} to {}",
-                stamp(from),
-                stamp(to),
-                text::path(&self.path),
+                "{name} has nothing{from}{to}; it covers {} to {}",
                 stamp(start),
                 stamp(end)
             ));

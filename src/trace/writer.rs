@@ -193,7 +193,7 @@ impl Writer {
         }
         let pace = &mut self.paces[probe as usize];
         let earlier = pace.latest.filter(|&earlier| earlier < at);
-        (pace.latest, pace.samples) = (Some(at), pace.samples + 1);
+        (pace.latest, pace.samples) = (Some(at), pace.samples + u64::from(pace.latest != Some(at)));
         self.sample = (probe, at, at - earlier.unwrap_or(at));
         earlier.map(|earlier| seconds(at - earlier))
     }
@@ -234,11 +234,11 @@ impl Writer {
             .map(|value| (value.max(0.0) * steps).round() as i64);
         let is_declared = track.segment == self.segment && (track.ceiling == key.ceiling || value.is_none());
         let zero_since = track.zero_since.take().map(|since| since.max(self.unbroken_since));
-        if track.value.is_none() && key.is_sparse && value == Some(0) {
+        if track.segment == 0 && key.is_sparse && value == Some(0) {
             return track.zero_since = zero_since.or(Some(self.sample.1 - self.sample.2));
         } else if track.value == value && (is_declared || value.is_none()) {
             return;
-        } else if !is_declared || zero_since.is_some() && value.is_some() {
+        } else if !is_declared {
             (track.id, track.segment, track.ceiling) = (self.next_id, self.segment, key.ceiling);
             self.next_id += 1;
             self.declare(track.id, key, zero_since);

@@ -36,6 +36,12 @@ fn a_command_that_cannot_start_leaves_no_file() {
         assert_contains(ran.err, &format!("cannot run {program}"));
         assert!(!machine.path("run.gpuwho").exists());
     }
+    machine.write("run.gpuwho", "precious");
+    assert_eq!(
+        machine.command("record --force -o run.gpuwho -- pyhton").current_dir(machine.root()).ran().status,
+        127
+    );
+    assert_eq!(fs::read(machine.path("run.gpuwho")).unwrap(), b"precious");
 }
 
 #[test]
@@ -103,7 +109,7 @@ fn marks_come_from_the_command_and_from_outside() {
         r#"cd /; "$GPUWHO" mark --begin eval; "$GPUWHO" mark saved '"a"'; "$GPUWHO" mark --end eval"#;
     record_script(&machine, "", script).ran().ok();
     let path = machine.path("run.gpuwho");
-    gpuwho("mark later --file").arg(&path).ran().ok();
+    assert_contains(gpuwho("mark later --file").arg(&path).ran().ok().err, "has ended");
     let marks = &summary(&path)["marks"];
     assert_has(
         marks,
@@ -252,8 +258,43 @@ fn a_folder_drops_its_own_oldest_files_and_reads_as_one_run() {
         own().len() > 2 && own().iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() <= 40 << 10
     );
     assert!(machine.path("log/gpuwho-20200101T000000Z.gpuwho.bak").exists());
-    assert_has(&summary, json!({"complete": true, "notes": [], "marks": [{"name": "late"}]}));
+    assert_has(&summary, json!({"complete": true, "marks": [{"name": "late"}]}));
+    assert_eq!(items(&summary["notes"]).len(), 1);
+    assert_contains(&summary["notes"], "began before this");
     assert_eq!(items(&summary["processes"]).iter().filter(|process| process["pid"] == 48211).count(), 1);
     assert!(summary["duration_seconds"].as_f64() > Some(2.0));
     own().iter().for_each(|file| _ = report(file, "").ok());
+}
+
+#[test]
+fn totals_are_exact_for_a_brief_command_and_for_brief_orphans() {
+    let machine = Machine::new();
+    let write = "dd if=/dev/zero of=/dev/null bs=1M count=5 status=none";
+    // The pipe keeps `cat` waiting for the orphans.
+    let orphans = format!("for i in 1 2 3 4; do ({write} 3>&1 &); done | cat; sleep 0.3");
+    for (script, mib) in [(format!("exec {write}"), 5.0), (orphans, 20.0)] {
+        record_script(&machine, "--force --hz 1", &script).ran().ok();
+        let summary = summary(&machine.path("run.gpuwho"));
+        let written = summary["totals"]["written_bytes"].as_f64().unwrap();
+        assert!((written - mib * MIB as f64).abs() < 4096.0, "{summary:#}");
+    }
+}
+
+#[test]
+fn new_processes_bring_no_extra_samples() {
+    let machine = Machine::new();
+    record_script(&machine, "", "for i in 1 2 3 4 5 6; do sleep 0.15; done").ran().ok();
+    let text = fs::read_to_string(machine.path("run.gpuwho")).unwrap();
+    let cost: Value =
+        serde_json::from_str(text.lines().rfind(|line| line.contains("\"cost\"")).unwrap()).unwrap();
+    let probe = items(&cost["probes"]).iter().find(|probe| probe["name"] == "processes").unwrap();
+    assert!(probe["samples"].as_f64().unwrap() <= cost["seconds"].as_f64().unwrap() * 10.0 + 2.0, "{cost}");
+}
+
+#[test]
+fn a_recording_that_ends_first_says_so() {
+    let machine = Machine::new();
+    let script = r#"until grep -q '"end"' run.gpuwho; do sleep 0.05; done; exit 3"#;
+    assert_eq!(record_script(&machine, "--duration 0.2", script).ran().status, 3);
+    assert_contains(&summary(&machine.path("run.gpuwho"))["notes"], "before its command");
 }

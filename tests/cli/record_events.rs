@@ -65,3 +65,14 @@ fn the_live_view_shows_the_latest_events() {
     machine.process(100, "python3 train.py").client(&card, 1, &vram(3072, 0));
     terminal.frame_with("attached to GPU 0 and took 3.0 GiB");
 }
+
+#[test]
+fn a_rocm_job_that_proc_hides_stays_attached_and_has_its_size() {
+    let machine = Machine::desktop();
+    machine.cleared("proc/48211");
+    let recorder = Recorder::of(&machine, "");
+    recorder.let_pass(2.5);
+    let summary = recorder.stop();
+    assert_lacks(&summary["findings"], "48211) attached");
+    assert_has(&summary["processes"][0], json!({"pid": 48211, "peak_gpu_memory": 20919091200_u64}));
+}

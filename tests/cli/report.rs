@@ -53,9 +53,12 @@ fn a_window_is_typed_in_any_of_its_forms() {
             json!({"duration_seconds": 10, "series": [{"mean": 60}], "totals": {"cpu_seconds": 5, "written_bytes": 5 * MIB}}),
         );
     }
-    let outside = report(&path, "--since 2027-01-01");
-    assert_eq!(outside.status, 1);
-    assert_contains(outside.err, "2026-12-25T03:00:00");
+    for window in ["--since 2027-01-01", "--until 02:50", "--since 03:10"] {
+        let outside = report(&path, window);
+        assert_eq!(outside.status, 1);
+        assert_contains(outside.err, "it covers 2026-12-25T03:00:00");
+    }
+    assert_eq!(report(&path, "--json --since 02:50 --until 03:10").ok().json(), summary(&path));
 }
 
 #[test]

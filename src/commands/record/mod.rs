@@ -19,6 +19,11 @@ const USER_SIGNALS: [Signal; 2] = [Signal::USR1, Signal::USR2];
 
 pub fn run(settings: &Settings) -> Outcome {
     let target = settings.output.as_deref().unwrap_or(Path::new(""));
+    // Before --force has replaced anything.
+    if let Some(program) = settings.operands.first().filter(|program| !Child::exists(program)) {
+        terminal::complain(&format!("cannot run {}: not found", crate::text::path(program.as_ref())));
+        return Ok(127);
+    }
     let caught: &[Signal] =
         if settings.operands.is_empty() { &[] } else { &[Signal::CHILD, Signal::USR1, Signal::USR2] };
     let worker = front::start(settings, &[], caught, &mut |session, front| {

@@ -1,6 +1,6 @@
 //! The thread that samples processes and the host. A slow GPU or server never delays it.
 
-use crate::collect::machine_load::LoadFiles;
+use crate::collect::machine_load::{LoadFiles, MachineLoad};
 use crate::collect::tracking::{Interest, Tracker};
 use crate::commands::live::next_tick;
 use crate::model::events::Effort;
@@ -19,6 +19,8 @@ const FASTEST_HOST: Duration = Duration::from_millis(100);
 /// The host's three files cost as much as five processes do, so they are read every fifth time.
 const HOST_PERIODS: u32 = 5;
 const SLOWEST_HOST: Duration = Duration::from_secs(1);
+/// CPU time is booked in lumps, which over a shorter sample would show as a spike.
+const SHORTEST_LAST: Duration = Duration::from_millis(50);
 const SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -94,6 +96,7 @@ fn sample(mut watchers: Watchers, writer: &Mutex<Writer>, exchange: &Mutex<Excha
             holders.clone_from(&exchange.holders);
             exchange.stage == Stage::Stopping
         };
+        let began = Instant::now();
         at = lock(writer).now().max(at + 1);
         for (place, (tracker, _)) in watchers.iter_mut().enumerate() {
             tracker.tick(if place == 0 { &holders } else { &[] });
@@ -114,6 +117,15 @@ fn sample(mut watchers: Watchers, writer: &Mutex<Writer>, exchange: &Mutex<Excha
                 host_at = Some(at);
                 host.record(writer, at, load);
             }
+            if is_last {
+                // A sample of no length ends every rate, or it would count on until the file's last line.
+                writer.begin(Probe::Processes, at);
+                watchers
+                    .iter_mut()
+                    .for_each(|(tracker, probe)| probe.record(writer, at, None, &tracker.followed));
+                writer.commit();
+                host.record(writer, at, MachineLoad::default());
+            }
             writer.flush();
         }
         let mut followed = watchers.iter().flat_map(|(tracker, _)| &tracker.followed);
@@ -131,6 +143,11 @@ fn sample(mut watchers: Watchers, writer: &Mutex<Writer>, exchange: &Mutex<Excha
                 _ => {}
             }
         }
-        thread::park_timeout(next_tick(start, period).saturating_duration_since(Instant::now()));
+        // A finished name lookup wakes this thread too.
+        let due = next_tick(start, period).max(began + period / 2);
+        while Instant::now() < due && lock(exchange).stage != Stage::Stopping {
+            thread::park_timeout(due.saturating_duration_since(Instant::now()));
+        }
+        thread::sleep((began + SHORTEST_LAST.min(period / 2)).saturating_duration_since(Instant::now()));
     }
 }

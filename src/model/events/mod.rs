@@ -57,6 +57,10 @@ pub fn command_ended(status: u8, seconds: f64) -> Event {
             Severity::Warning,
             ", as after SIGKILL, which is also what the kernel sends when memory runs out",
         ),
+        130 => (Severity::Warning, ", as after Ctrl+C"),
+        134 => (Severity::Warning, ", as after an abort"),
+        139 => (Severity::Warning, ", as after a segmentation fault"),
+        143 => (Severity::Warning, ", as after SIGTERM"),
         _ => (Severity::Warning, ""),
     };
     let finding =

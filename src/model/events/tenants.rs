@@ -33,7 +33,8 @@ impl Tenants {
             let Some(gpu) = snapshot.gpu(part.gpu) else { continue };
             let (key, mention) =
                 ((process.identity.id(), gpu.device.address.clone()), process.identity.mention());
-            let (known, held) = (earlier.get(&key), part.memory());
+            let (known, held) =
+                (earlier.get(&key), part.memory().or(Some(part.size()).filter(|&size| size >= LEAST)));
             if known.is_none() && part.size() < LEAST {
                 continue;
             } else if known.is_none() && self.has_looked {

@@ -95,6 +95,13 @@ export class Bars {
     }
   }
 
+  /** How many bars there are, and whether all are in sight. */
+  describe() {
+    const [count, first] = [this.lanes.reduce((sum, lane) => sum + lane.length, 0), this.firstLane()];
+    const lanes = `lanes ${first + 1}–${first + this.mostLanes()} of ${this.lanes.length}, scroll for more`;
+    return this.lanes.length > this.mostLanes() ? `${count} · ${lanes}` : String(count);
+  }
+
   firstLane() {
     return Math.round(this.scroller.scrollTop / LANE);
   }

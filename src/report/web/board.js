@@ -75,7 +75,6 @@ export class Board {
     byId("flags").hidden = this.events.flags.length === 0;
     byId("regions").hidden = this.regions.lanes.length === 0;
     byId("timeline").hidden = this.processes.lanes.length === 0;
-    byId("process-count").textContent = String(run.processes.filter((process) => process).length);
     view.localStart = run.localStart;
     const times = [
       ...run.marks.map((mark) => mark.end ?? mark.start),
@@ -121,6 +120,7 @@ export class Board {
       return bottom > 0 && top < innerHeight;
     });
     [...this.strips(), ...inSight].forEach((chart) => this.refresh(chart));
+    byId("process-count").textContent = this.processes.describe();
     byId("range").textContent = `${view.label(view.start)} – ${view.label(view.end)}`;
     clearTimeout(this.stillTimer);
     this.stillTimer = setTimeout(() => this.catchUp(), STILL_MILLISECONDS);

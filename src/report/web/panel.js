@@ -19,6 +19,8 @@ const PLOT_TOP = 6;
 const HEADROOM = 1.1;
 /** A ceiling this many times the data is distant. */
 const OFF_SCALE = 5;
+/** Under a ceiling this many times the data, every line would lie on the floor. */
+const OUT_OF_SIGHT = 50;
 const LABEL_ROOM = 14;
 const TIP_ROWS = 20;
 const SMOOTHABLE_UNITS = ["%", "% of a core", "B/s", "W", "tokens/s", ""];
@@ -113,7 +115,8 @@ export class Panel {
     const lines = [...named, ...rest].flatMap((entry) => entry.lines);
     const peak = lines.reduce((peak, line) => Math.max(peak, line.measures.peak), 0);
     const ceilings = [...new Set(lines.flatMap((line) => line.ceiling ?? []))].sort((a, b) => b - a);
-    const distant = ceilings.filter((ceiling) => options.fitAxis && peak > 0 && ceiling > OFF_SCALE * peak);
+    const farthest = options.fitAxis ? OFF_SCALE : content.unit === "%" ? Infinity : OUT_OF_SIGHT;
+    const distant = ceilings.filter((ceiling) => peak > 0 && ceiling > farthest * peak);
     this.ceilings = ceilings.slice(distant.length);
     const highest = Math.max(peak, this.ceilings[0] ?? 0) || 1;
     this.scale = scaleOf(content.unit, highest, options.unitScaleFactor);

@@ -24,7 +24,8 @@ export function processLanes(run) {
   const latest = new Map();
   const bars = processes.map((process) => {
     const parent = latest.get(process.parent);
-    const kind = process.isRoot ? "root" : parent ? "child" : "orphan";
+    // A parent that only idles is not recorded, which makes no orphan of what was there before.
+    const kind = process.isRoot ? "root" : parent ? "child" : process.start < 0 ? "root" : "orphan";
     const start = Math.max(0, process.start);
     const end = Math.max(start, Math.min(run.duration, process.end ?? Infinity));
     const name = shorten(process.names.at(-1) ?? "?", LONGEST_NAME);

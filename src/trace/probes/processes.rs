@@ -21,6 +21,9 @@ const RATES: [(Metric, &str, f64); 6] = [
     (Metric::ProcessStorage, "write", 1.0),
 ];
 
+/// The front is shown only once it has reaped more, in bytes or nanoseconds, than it reads of its own.
+const ADOPTER_NOISE: u64 = 4096;
+
 #[derive(Default)]
 struct Row {
     rates: [Track; 6],
@@ -56,6 +59,10 @@ impl ProcessProbe {
         self.effort_seconds += seconds.unwrap_or(0.0);
         for ((process, account), row) in followed.iter().zip(&self.accounts).zip(&mut self.rows) {
             let Some(facts) = &process.facts else { continue };
+            let has_little = || account.used.iter().all(|&amount| amount < ADOPTER_NOISE);
+            if process.is_adopter && row.segment == 0 && has_little() {
+                continue;
+            }
             let id = ProcessId { pid: process.pid, born: process.stat.start_ticks };
             if (row.segment != writer.segment || process.has_new_facts) && !row.has_exited {
                 row.segment = writer.segment;
@@ -70,7 +77,14 @@ impl ProcessProbe {
                         ("start", &start),
                         ("parent", &process.stat.parent),
                         ("root", &process.is_root),
-                        ("name", &facts.title()),
+                        (
+                            "name",
+                            &if process.is_adopter {
+                                "gpuwho, for ended orphans".into()
+                            } else {
+                                facts.title()
+                            },
+                        ),
                         ("user", &user),
                         ("owner", &owners::summary(facts)),
                         ("io", &process.io.is_some()),
