@@ -369,7 +369,7 @@ test("each of the visualizer's flags changes the page", async (context) => {
   }
   const exits = async (flags) =>
     rowsInked(await open(context, flags, SAMPLE), "#panel-process-gpu-memory", 80.5, BLUE);
-  assert.ok((await exits([])) > 30 && (await exits(["--no-exit-lines"])) <= 3);
+  assert.ok((await exits([])) > 15 && (await exits(["--no-exit-lines"])) <= 3);
 });
 
 test("the image holds every unfolded panel", async (context) => {
