@@ -3,7 +3,7 @@
 import { ink } from "./dom.js";
 import { placeLabels } from "./labels.js";
 import { beginChart, chartCanvas, rule, textWidth, view, write } from "./view.js";
-/** @import { Label, PlacedLabel } from "./labels.js" */
+/** @import { Label } from "./labels.js" */
 /** @import { Hit } from "./view.js" */
 
 /**
@@ -23,16 +23,22 @@ export const LABEL_ROW = 14;
 /** How far beside a thin bar the pointer may be. */
 export const AIM_PIXELS = 4;
 
-/** @type {(labels: PlacedLabel[]) => number} */
-export function rowsOf(labels) {
-  return Math.max(0, ...labels.map((label) => label.row + 1));
-}
-
 /**
- * Writes labels in rows from `top`, each with a leader from what it names.
- * @type {(pen: CanvasRenderingContext2D, labels: PlacedLabel[], top: number) => void}
+ * Writes labels in rows from `top`, each with a leader from what it names. A chart that has too few rows
+ * gets more, and is drawn again.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {{ labelRows: number, draw: () => void }} chart
+ * @param {Label[]} wanted
+ * @param {number} top
  */
-export function drawLabels(pen, labels, top) {
+export function drawLabels(pen, chart, wanted, top) {
+  const labels = placeLabels(wanted, view.pixels);
+  const rows = Math.max(0, ...labels.map((label) => label.row + 1));
+  if (rows > chart.labelRows) {
+    chart.labelRows = rows;
+    chart.draw();
+    return;
+  }
   pen.globalAlpha = 0.45;
   for (const { anchor, y, left, width, row } of labels) {
     const foot = Math.max(left + 2, Math.min(anchor, left + width - 2));
@@ -86,13 +92,7 @@ export class Bars {
         }
       }
     });
-    const labels = placeLabels(homeless, view.pixels);
-    if (rowsOf(labels) > this.labelRows) {
-      this.labelRows = rowsOf(labels);
-      this.draw();
-    } else {
-      drawLabels(pen, labels, bottom + 3);
-    }
+    drawLabels(pen, this, homeless, bottom + 3);
   }
 
   /** How many bars there are, and whether all are in sight. */

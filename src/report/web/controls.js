@@ -37,13 +37,14 @@ function toggleButton(id, isOn, apply) {
 export function connectButtons(board) {
   const help = /** @type {HTMLDialogElement} */ (byId("keys"));
   const folds = () => [...document.querySelectorAll("details")];
+  const isAnyOpen = () => folds().some((fold) => fold.open && !fold.hidden);
   const actions = {
     reset: () => view.reset(),
     "zoom-in": () => view.zoom(0.5),
     "zoom-out": () => view.zoom(2),
     fold: () => {
-      const isAnyOpen = folds().some((fold) => fold.open && !fold.hidden);
-      folds().forEach((fold) => (fold.open = !isAnyOpen));
+      const opens = !isAnyOpen();
+      folds().forEach((fold) => (fold.open = opens));
     },
     save: () => board.run && savePicture(board.run, board.strips(), board.unfoldedPanels()),
     help: () => (help.open ? help.close() : help.showModal()),
@@ -52,10 +53,7 @@ export function connectButtons(board) {
   Object.entries(actions).forEach(([id, action]) => (byId(id).onclick = action));
   addEventListener(
     "toggle",
-    () =>
-      (byId("fold").textContent = folds().some((fold) => fold.open && !fold.hidden)
-        ? "Fold all"
-        : "Unfold all"),
+    () => (byId("fold").textContent = isAnyOpen() ? "Fold all" : "Unfold all"),
     true,
   );
   toggleButton("pan", false, (isOn) => document.body.classList.toggle("panning", isOn));

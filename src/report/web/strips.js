@@ -1,9 +1,9 @@
 // The pinned time axis, and the strips of events and regions under it.
 
-import { AIM_PIXELS, LABEL_ROW, drawLabels, rowsOf } from "./bars.js";
+import { AIM_PIXELS, LABEL_ROW, drawLabels } from "./bars.js";
 import { ink } from "./dom.js";
 import { shorten, showSeconds } from "./format.js";
-import { packLanes, placeLabels } from "./labels.js";
+import { packLanes } from "./labels.js";
 import { MARGIN, beginChart, chartCanvas, rule, textWidth, view, write } from "./view.js";
 /** @import { Bar } from "./bars.js" */
 /** @import { Run } from "./run.js" */
@@ -78,13 +78,7 @@ export class EventStrip {
       pen.stroke(triangle);
       return { text, width: textWidth(pen, text), anchor, weight: FLAG_WEIGHTS[kind], y: FLAG_HEIGHT - 1 };
     });
-    const placed = placeLabels(labels, view.pixels);
-    if (rowsOf(placed) > this.labelRows) {
-      this.labelRows = rowsOf(placed);
-      this.draw();
-    } else {
-      drawLabels(pen, placed, FLAG_HEIGHT + 2);
-    }
+    drawLabels(pen, this, labels, FLAG_HEIGHT + 2);
   }
 
   /** @type {(x: number) => Hit | undefined} */
