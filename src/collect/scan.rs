@@ -187,7 +187,7 @@ mod tests {
             pids.iter().for_each(|&pid| scan.visit(&mut reader, Visit { pid, relist: true }, &found));
             roster.next(&mut reader, &scan.earlier, interval)
         };
-        crate::fuzz::heap_use(work).allocations
+        crate::os::heap::heap_use(work).allocations
     }
 
     #[test]

@@ -4,6 +4,8 @@
 pub mod child;
 pub mod clock;
 pub mod files;
+#[cfg(test)]
+pub mod heap;
 pub mod journal;
 pub mod lanes;
 pub mod lines;
