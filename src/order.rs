@@ -47,6 +47,11 @@ pub fn keep<K: Ord, V>(map: &mut BTreeMap<K, V>, is_kept: impl Fn(&K, &V) -> boo
     }
 }
 
+/// In place of `remove`, for a map that is about to be dropped: the key stays, with a default value.
+pub fn take_value<K: Ord, V: Default>(map: &mut BTreeMap<K, V>, key: &K) -> Option<V> {
+    map.get_mut(key).map(std::mem::take)
+}
+
 pub trait Gather: Iterator + Sized {
     /// `collect` for a map or a set.
     fn gather<C: Default + Extend<Self::Item>>(self) -> C {

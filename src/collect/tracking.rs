@@ -260,7 +260,8 @@ impl Tracker {
                 let earlier = process.facts.as_deref().cloned().unwrap_or_default();
                 sample::Process { name: crate::text::clean_name(&process.comm), script: None, ..earlier }
             };
-            let read = facts.get_mut(&process.pid).map(std::mem::take).filter(|facts| facts.stat.is_some());
+            let read =
+                crate::order::take_value(&mut facts, &process.pid).filter(|facts| facts.stat.is_some());
             process.facts = Some(Box::new(read.unwrap_or_else(by_comm)));
             (process.wants_facts, process.has_new_facts) = (false, true);
         }

@@ -39,8 +39,9 @@ pub fn parse(line: &str, now: Timestamp) -> Option<(LogTime, &str)> {
     }
     // In the journal's JSON, nothing that is looked at here tells the kernel from a program.
     let line = without_level(line).filter(|line| !line.starts_with('{'))?;
-    let (stamped, dated) = (bracketed(line, now), leading(line, now));
-    let (time, rest) = stamped.or(dated).unwrap_or((LogTime::Unknown, line));
+    let stamped = bracketed(line, now);
+    let timed = stamped.or_else(|| leading(line, now));
+    let (time, rest) = timed.unwrap_or((LogTime::Unknown, line));
     let words = Vec::from_iter(rest.splitn(4, ' '));
     let text = match words[..] {
         // Before the tag may stand a host name, and in busybox's log the level too.
@@ -51,7 +52,7 @@ pub fn parse(line: &str, now: Timestamp) -> Option<(LogTime, &str)> {
         [host, tag, ..] if is_program_tag(host, tag) && (stamped.is_none() || tag.contains('[')) => {
             return None;
         }
-        _ if stamped.or(dated).is_none() => after_unknown_prefix(rest),
+        _ if timed.is_none() => after_unknown_prefix(rest),
         _ => rest,
     };
     // Syslog keeps the kernel's own stamp behind its date.

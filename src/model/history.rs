@@ -43,7 +43,7 @@ impl History {
         let mut earlier = std::mem::take(&mut self.0);
         let numbers = WINDOWS.map(|(length, _)| (seconds / length * BUCKETS as f64) as u32);
         for gpu in &mut snapshot.gpus {
-            let mut history = earlier.get_mut(&gpu.device.address).map(std::mem::take).unwrap_or_default();
+            let mut history = crate::order::take_value(&mut earlier, &gpu.device.address).unwrap_or_default();
             for (name, value) in metrics(gpu) {
                 for (ring, number) in history.metrics.entry(name).or_default().iter_mut().zip(numbers) {
                     let bucket = &mut ring[number as usize % BUCKETS];

@@ -58,9 +58,13 @@ impl Snapshot {
         self.gpus.iter().filter(|gpu| gpu.device.kind != Kind::Display)
     }
 
+    pub fn has_cards(&self) -> bool {
+        self.gpus.iter().any(|gpu| gpu.device.kind == Kind::Gpu && !gpu.integrated)
+    }
+
     /// An integrated GPU beside a card mostly just drives the screen.
     pub fn is_beside_cards(&self, gpu: &Gpu) -> bool {
-        gpu.integrated && self.gpus.iter().any(|other| other.device.kind == Kind::Gpu && !other.integrated)
+        gpu.integrated && self.has_cards()
     }
 
     /// One for each process and GPU.

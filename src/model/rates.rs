@@ -62,7 +62,8 @@ impl Meter {
         let kfd_holders = snapshot.holders.iter().filter(|holder| holder.targets.contains(&Target::Kfd));
         let kfd_holders: BTreeSet<Pid> = kfd_holders.map(|holder| holder.identity.pid).gather();
         for gpu in &mut snapshot.gpus {
-            let mut marks = self.devices.get_mut(&gpu.device.address).map(std::mem::take).unwrap_or_default();
+            let mut marks =
+                crate::order::take_value(&mut self.devices, &gpu.device.address).unwrap_or_default();
             let earlier = std::mem::take(&mut marks.clients);
             let mut loads: Option<BTreeMap<String, f64>> = None;
             for process in &mut snapshot.processes {

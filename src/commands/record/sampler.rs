@@ -83,6 +83,12 @@ impl Sampler {
     }
 }
 
+fn record_processes(watchers: &mut Watchers, writer: &mut Writer, at: Ticks) {
+    let seconds = writer.begin(Probe::Processes, at);
+    watchers.iter_mut().for_each(|(tracker, probe)| probe.record(writer, at, seconds, &tracker.followed));
+    writer.commit();
+}
+
 fn sample(mut watchers: Watchers, writer: &Mutex<Writer>, exchange: &Mutex<Exchange>, period: Duration) {
     let start = Instant::now();
     let host_period = (period * HOST_PERIODS).clamp(FASTEST_HOST, SLOWEST_HOST).max(period);
@@ -108,22 +114,14 @@ fn sample(mut watchers: Watchers, writer: &Mutex<Writer>, exchange: &Mutex<Excha
         watchers.iter_mut().for_each(|(tracker, _)| tracker.identify());
         {
             let writer = &mut *lock(writer);
-            let seconds = writer.begin(Probe::Processes, at);
-            watchers
-                .iter_mut()
-                .for_each(|(tracker, probe)| probe.record(writer, at, seconds, &tracker.followed));
-            writer.commit();
+            record_processes(&mut watchers, writer, at);
             if let Some(load) = load {
                 host_at = Some(at);
                 host.record(writer, at, load);
             }
             if is_last {
                 // A sample of no length ends every rate, or it would count on until the file's last line.
-                writer.begin(Probe::Processes, at);
-                watchers
-                    .iter_mut()
-                    .for_each(|(tracker, probe)| probe.record(writer, at, None, &tracker.followed));
-                writer.commit();
+                record_processes(&mut watchers, writer, at);
                 host.record(writer, at, MachineLoad::default());
             }
             writer.flush();

@@ -132,7 +132,7 @@ impl Narrator {
         let mut earlier = std::mem::take(&mut self.gpus);
         for gpu in snapshot.accelerators() {
             let address = &gpu.device.address;
-            let mut story = earlier.get_mut(address).map(std::mem::take).unwrap_or_else(|| {
+            let mut story = crate::order::take_value(&mut earlier, address).unwrap_or_else(|| {
                 let finding = Finding::about(
                     gpu,
                     Severity::Info,
@@ -152,8 +152,10 @@ impl Narrator {
             story.idleness.observe(&scene, gpu, &mut events);
             self.gpus.insert(address.clone(), story);
         }
-        let is_listed = |address: &String| snapshot.accelerators().any(|gpu| gpu.device.address == *address);
-        for (address, story) in earlier.into_iter().filter(|(address, _)| !is_listed(address)) {
+        for (address, story) in earlier {
+            if self.gpus.contains_key(&address) {
+                continue;
+            }
             if is_complete {
                 let finding = Finding::new(
                     Severity::Critical,

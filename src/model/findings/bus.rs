@@ -37,8 +37,8 @@ pub fn working_cards<'a>(bus: &Bus, snapshot: &'a Snapshot) -> Vec<&'a Gpu> {
             || gpu.device.driver.is_none()
             || slots.any(|slot| slot.is_virtual || slot.silence.is_some())
     };
-    let has_cards = snapshot.gpus.iter().any(|gpu| gpu.device.kind == Kind::Gpu && !gpu.integrated)
-        || bus.slots.iter().any(|slot| is_gpu(slot) && gpu_in(snapshot, slot).is_none());
+    let has_cards =
+        snapshot.has_cards() || bus.slots.iter().any(|slot| is_gpu(slot) && gpu_in(snapshot, slot).is_none());
     snapshot.gpus.iter().filter(|gpu| !(is_unfit(gpu) || gpu.integrated && has_cards)).collect()
 }
 
