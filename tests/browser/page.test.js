@@ -259,6 +259,17 @@ test("the tooltip tells every series that is there, totals, and what a process i
   assert.match(await page.innerText("footer"), /0\.30% of a core.*host\s+10 Hz\s+9999\s+2 MiB\s+2 KiB\/s/s);
 });
 
+test("a fork link joins a child's bar to its parent's", async (context) => {
+  const run = new Recording();
+  run.process(0, 100, "parent", { root: true, parent: 1 });
+  run.process(50, 101, "child");
+  run.set(50, { metric: "process-cpu", pid: 101 }, 100);
+  run.add("end", 100, { status: 0 });
+  writeFileSync(`${folder}/fork`, run.take());
+  // The bar's edge is 14 rows high, and the link fills the two between the lanes.
+  assert.equal(await rowsInked(await open(context, [], `${folder}/fork`), "#processes", 50, BLUE), 16);
+});
+
 test("the legend names ten, hides on a click, and colours a process alike everywhere", async (context) => {
   const page = await open(context, ["--fit-axis-to-data"]);
   const entries = page.locator("#panel-process-rss .legend button");

@@ -1,10 +1,12 @@
 //! `gpuwho record` and `gpuwho mark`.
 
+use crate::support::mock::{Mock, ok};
 use crate::support::pty::Terminal;
 use crate::support::recording::*;
 use crate::support::*;
 use rustix::process::Signal;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
@@ -198,6 +200,61 @@ fn the_time_that_a_disk_was_idle_counts_towards_its_mean() {
     let [total, mean] = ["total", "mean"].map(|key| series(&summary, "disk", "write")[key].as_f64().unwrap());
     assert!((total - 104_857_600.0).abs() < 10.0, "{total}");
     assert!((total / mean / summary["duration_seconds"].as_f64().unwrap() - 1.0).abs() < 0.1, "{mean}");
+}
+
+#[test]
+fn throttling_gpu_time_and_a_disks_queue_are_recorded() {
+    let machine = Machine::new();
+    let card = machine.card("0000:03:00.0", "8086:e20b", "xe");
+    card.files("tile0/gt0/freq0/throttle/status=1; tile0/gt0/freq0/throttle/reason_pl1=1");
+    machine.write("sys/block/sda/device/model", "");
+    let job = machine.process(100, "app");
+    let work = |ms: u64| {
+        job.client(
+            &card,
+            1,
+            &format!("drm-resident-vram0: 900 MiB; drm-engine-render: {} ns", ms * 1_000_000),
+        );
+        machine.write("proc/diskstats", format!("8 0 sda 0 0 0 0 0 0 0 0 0 0 {}\n", ms * 100));
+    };
+    work(10);
+    let recorder = Recorder::of(&machine, "");
+    recorder.let_pass(1.5);
+    work(30);
+    recorder.let_pass(1.5);
+    let summary = recorder.stop();
+    assert_has(series(&summary, "gpu-throttle", "power"), json!({"label": "GPU 0", "peak": 1}));
+    let gpu_seconds = process(&summary, 100)["gpu_seconds"].as_f64().unwrap();
+    assert!((gpu_seconds / 0.02 - 1.0).abs() < 0.5, "{gpu_seconds}");
+    let queue = series(&summary, "disk-queue", "")["mean"].as_f64().unwrap();
+    let queued_seconds = queue * summary["duration_seconds"].as_f64().unwrap();
+    assert!((queued_seconds / 2.0 - 1.0).abs() < 0.1, "{queued_seconds}");
+}
+
+#[test]
+fn a_model_servers_load_is_recorded() {
+    let started = std::time::Instant::now();
+    let mock = Mock::at("127.0.0.1:0", move |request, stream| {
+        let tokens = started.elapsed().as_millis();
+        let metrics = format!(
+            "vllm:num_requests_running 3\nvllm:num_requests_waiting 7\nvllm:kv_cache_usage_perc 0.5\n\
+            vllm:generation_tokens_total {tokens}\n"
+        );
+        let reply =
+            if request.contains("/metrics") { ok(metrics) } else { ok(json!({"data": [{"id": "m"}]})) };
+        let _ = stream.write_all(reply.as_bytes());
+    });
+    let machine = Machine::new();
+    machine.server(100, "vllm serve --port PORT", &mock);
+    let summary = Recorder::of(&machine, "--probe")
+        .wait_until("a second answer", |summary| summary["series"].to_string().contains("server-tokens"));
+    for (metric, variant, peak) in
+        [("server-requests", "running", 3), ("server-requests", "waiting", 7), ("server-cache", "", 50)]
+    {
+        assert_has(series(&summary, metric, variant), json!({"peak": peak}));
+    }
+    let rate = series(&summary, "server-tokens", "")["peak"].as_f64().unwrap();
+    assert!((rate / 1000.0 - 1.0).abs() < 0.2, "{rate}");
 }
 
 #[test]

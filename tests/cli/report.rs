@@ -1,6 +1,7 @@
 //! `gpuwho report` and `gpuwho serve FILE`.
 
 use crate::support::http::{get, serve};
+use crate::support::pty::Terminal;
 use crate::support::recording::*;
 use crate::support::*;
 use std::fs;
@@ -137,6 +138,24 @@ fn the_sample_of_format_1_opens_whole() {
         [16, 13, 5, 8]
     );
     crate::boxes::assert_golden("report", &report(&sample(), "--width 100").ok().out);
+}
+
+#[test]
+fn a_long_read_shows_progress_on_a_terminal_only() {
+    let machine = Machine::empty();
+    let path = saved(&machine, KNOWN);
+    let slowly = |until: &str| {
+        let script = format!(r#"(cat "$1"; {until}; echo) | "$0" report -"#);
+        let mut command = bare("sh");
+        command.args(["-c", &script, BINARY]).arg(&path);
+        command
+    };
+    assert_eq!(slowly("sleep 0.5").ran().ok().err, "");
+    let terminal = Terminal::run(&mut slowly(r#"while [ -e "$1" ]; do sleep 0.05; echo; done"#), 40, 100);
+    terminal.screen_where("progress", |screen| screen.contents().contains("Reading: "));
+    fs::remove_file(&path).unwrap();
+    let report = terminal.screen_where("the report", |screen| screen.contents().contains("Top processes"));
+    assert_lacks(report.contents(), "Reading: ");
 }
 
 #[test]
