@@ -29,6 +29,8 @@ pub fn parse(value: &str) -> OllamaHost {
     } else {
         OLLAMA_PORT
     };
+    // The user part may hold a password, and a password may hold any character, even `/` or `@`.
+    let rest = rest.rsplit('@').next().unwrap_or(rest);
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let (host, port) = split_port(authority).unwrap_or((authority, ""));
     let host = match host.trim_matches(['[', ']']) {
@@ -85,6 +87,9 @@ mod tests {
             ("::1", "[::1]:11434"),
             ("[::1]", "[::1]:11434"),
             ("[::]:8/a/b/", "[::1]:8/a/b"),
+            ("http://bob:secret@box:1", "box:1"),
+            ("bob:se/cr@et@box", "box:11434"),
+            ("https://token@[::1]/a", "tls [::1]:443/a"),
         ];
         for (value, expected) in cases {
             let host = parse(value);

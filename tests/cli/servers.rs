@@ -344,6 +344,9 @@ fn ollama_host_is_the_fallback_and_proxies_and_redirects_are_not_followed() {
         &servers(format!(" 'http://localhost:{}/pre/' ", mock.port())),
         json!([{"pid": null, "remote": false, "models": ["m"]}]),
     );
+    let with_password = servers(format!("http://bob:S3/CRET@127.0.0.1:{}/pre", mock.port()));
+    assert_has(&with_password, json!([{"models": ["m"]}]));
+    assert_lacks(with_password, "CRET");
     assert_has(
         &servers(format!(":{}/moved", mock.port())),
         json!([{"status": "HTTP 302"}]),
