@@ -2,6 +2,7 @@
 //! matched.
 
 mod fields;
+mod matching;
 mod phrases;
 mod trace;
 
@@ -14,6 +15,34 @@ use crate::snapshot::finding::Severity;
 use crate::snapshot::sensors::Recovery;
 use crate::text::clean_name;
 use fields::{after, before, first_word};
+use matching::{Table, Text};
+use std::sync::LazyLock;
+
+/// The lists of [`phrases`], ready to be searched.
+struct Tables {
+    harmless: Table<()>,
+    of_no_kind: Table<()>,
+    untagged_errors: Table<()>,
+    outcomes: Table<Outcome>,
+    of_nvidia: Table<Kind>,
+    of_nouveau: Table<Kind>,
+    of_soc: Table<Kind>,
+    of_any_driver: Table<Kind>,
+}
+
+static TABLES: LazyLock<Tables> = LazyLock::new(|| {
+    let kinds = |phrases: &[(&'static str, Kind)]| Table::new(phrases.iter().copied());
+    Tables {
+        harmless: Table::of(phrases::HARMLESS),
+        of_no_kind: Table::of(phrases::OF_NO_KIND),
+        untagged_errors: Table::of(phrases::UNTAGGED_ERRORS),
+        outcomes: Table::new(phrases::OUTCOMES.iter().copied()),
+        of_nvidia: kinds(phrases::OF_NVIDIA),
+        of_nouveau: kinds(phrases::OF_NOUVEAU),
+        of_soc: kinds(phrases::OF_SOC),
+        of_any_driver: kinds(phrases::OF_ANY_DRIVER),
+    }
+});
 
 /// What came of a fault.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -179,46 +208,39 @@ fn switch_fault(report: &NumberedReport, address: Option<String>) -> Option<Faul
     Some(fault)
 }
 
-fn read_phrases(text: &str, message: &mut Message) {
-    let lower = text.to_ascii_lowercase();
-    let has = |phrase: &str| phrases::find(phrase, &lower).is_some();
-    if phrases::HARMLESS.iter().any(|phrase| has(phrase)) {
+fn read_phrases(line: &str, message: &mut Message) {
+    let text = Text::new(line);
+    if TABLES.harmless.is_in(&text) {
         return;
     }
-    let outcome = phrases::OUTCOMES.iter().find(|(phrase, _)| has(phrase));
-    message.outcome = outcome.map(|(_, outcome)| *outcome);
-    if !phrases::OF_NO_KIND.iter().any(|phrase| has(phrase)) {
-        message.fault = known_fault(message.driver, text, &lower);
+    message.outcome = TABLES.outcomes.first_in(&text).map(|(outcome, _)| outcome);
+    if !TABLES.of_no_kind.is_in(&text) {
+        message.fault = known_fault(message.driver, line, &text);
     }
-    if !message.is_telling() && is_error(text, &lower) {
-        message.fault = Some(Fault::new(Kind::UnknownError, &error_text(text)));
+    if !message.is_telling() && is_error(line, &text) {
+        message.fault = Some(Fault::new(Kind::UnknownError, &error_text(line)));
     }
 }
 
-fn known_fault(driver: Driver, text: &str, lower: &str) -> Option<Fault> {
-    let own_phrases = match driver {
-        Driver::Nvidia => phrases::OF_NVIDIA,
-        Driver::Nouveau => phrases::OF_NOUVEAU,
-        Driver::Msm | Driver::Soc => phrases::OF_SOC,
-        _ => &[],
+fn known_fault(driver: Driver, line: &str, text: &Text) -> Option<Fault> {
+    let own = match driver {
+        Driver::Nvidia => TABLES.of_nvidia.first_in(text),
+        Driver::Nouveau => TABLES.of_nouveau.first_in(text),
+        Driver::Msm | Driver::Soc => TABLES.of_soc.first_in(text),
+        _ => None,
     };
-    for &(phrase, kind) in own_phrases.iter().chain(phrases::OF_ANY_DRIVER) {
-        if let Some(found) = phrases::find(phrase, lower) {
-            let subject = found.subject_at.map_or("", |at| first_word(&text[at..]));
-            return Some(Fault::new(kind, &clean_name(subject)));
-        }
-    }
-    None
+    let (kind, found) = own.or_else(|| TABLES.of_any_driver.first_in(text))?;
+    let subject = found.subject_at.map_or("", |at| first_word(&line[at..]));
+    Some(Fault::new(kind, &clean_name(subject)))
 }
 
 /// Words such as "failed" or "timeout" alone prove nothing: half of all healthy machines log them.
-fn is_error(text: &str, lower: &str) -> bool {
-    text.contains("*ERROR*")
-        || phrases::UNTAGGED_ERRORS
-            .iter()
-            .any(|phrase| phrases::find(phrase, lower).is_some())
-        || text.starts_with("nvidia-modeset: ERROR")
-        || (text.starts_with("NVRM") && (lower.contains(" failed") || lower.contains(" timed out")))
+fn is_error(line: &str, text: &Text) -> bool {
+    line.contains("*ERROR*")
+        || TABLES.untagged_errors.is_in(text)
+        || line.starts_with("nvidia-modeset: ERROR")
+        || (line.starts_with("NVRM")
+            && (text.lower.contains(" failed") || text.lower.contains(" timed out")))
 }
 
 /// The part of an error line that is worth quoting in a sentence.

@@ -309,21 +309,3 @@ pub const OUTCOMES: &[(&str, Outcome)] = &[
     ("gt%: reset done", Outcome::ResetSucceeded),
     ("gt%: reset failed", Outcome::ResetFailed),
 ];
-
-pub struct Match {
-    /// Where the subject starts in the text, if the phrase has one.
-    pub subject_at: Option<usize>,
-}
-
-pub fn find(phrase: &str, lower_text: &str) -> Option<Match> {
-    let mut position = 0;
-    let mut subject_at = None;
-    for piece in phrase.split_inclusive(['%', '@']) {
-        let literal = piece.trim_end_matches(['%', '@']);
-        position += lower_text[position..].find(literal)? + literal.len();
-        if piece.ends_with('@') {
-            subject_at = Some(position);
-        }
-    }
-    Some(Match { subject_at })
-}
