@@ -5,25 +5,22 @@ use super::front::Job;
 use super::outcome::Outcome;
 use crate::cli::{Format, Settings};
 use crate::pipeline::given_log;
-use crate::pipeline::plan::{Checks, Diagnosis, LogSource, Plan};
+use crate::pipeline::plan::{Diagnosis, LogSource, Plan};
 use crate::snapshot::verdict::PluginState;
 use crate::view;
 use std::sync::Arc;
 
 pub fn run(settings: &Settings) -> Outcome {
-    let plan = Plan::for_diagnosis(Checks {
-        expected_gpus: settings.thresholds.expected_gpus,
-        // The worker has no standard input, so the front reads it.
-        log: match &settings.log {
-            Some(path) => LogSource::Given(Arc::new(given_log::read(path)?)),
-            None => LogSource::ThisMachine,
-        },
-        since: settings.since.clone(),
-        diagnosis: Some(Diagnosis {
-            ignored: settings.thresholds.ignored.clone(),
-            lists_holders: settings.all,
-        }),
-    });
+    let diagnosis = Diagnosis {
+        ignored: settings.thresholds.ignored.clone(),
+        lists_holders: settings.all,
+    };
+    let mut plan = Plan::for_diagnosis(diagnosis, settings.thresholds.expected_gpus);
+    plan.since = settings.since.clone();
+    // The worker has no standard input, so the front reads it.
+    if let Some(path) = &settings.log {
+        plan.log = LogSource::Given(Arc::new(given_log::read(path)?));
+    }
     let theme = appearance::theme(settings);
     Job::once(settings, &plan).run(&mut |pipeline, front| {
         let snapshot = pipeline.read(&plan)?;

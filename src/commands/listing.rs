@@ -7,7 +7,7 @@ use crate::cli::{Command, Format, Settings, columns_named};
 use crate::model::occupants;
 use crate::os::terminal;
 use crate::os::worker::Front;
-use crate::pipeline::plan::{Plan, ProcessScan};
+use crate::pipeline::plan::{LogSource, Plan, ProcessScan};
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::view::columns::{self, ListColumn, ListRow, SystemHolders, json, order};
@@ -94,6 +94,7 @@ pub fn gpus(settings: &Settings) -> Outcome {
     let mut plan = search::plan_with_health(settings);
     if !listing.needs("health") {
         plan.checks = None;
+        plan.log = LogSource::None;
         if !listing.needs("users") && !listing.needs("allocated_to") {
             plan.processes = ProcessScan::Skip;
         }

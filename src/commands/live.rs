@@ -20,10 +20,6 @@ use crate::view::{boxes, json};
 use crate::wire::json_writer::Spacing;
 use std::time::{Duration, Instant};
 
-const PLAN: Plan = Plan {
-    with_history: true,
-    ..Plan::SNAPSHOT
-};
 /// For a terminal that does not tell its size.
 const USUAL_WINDOW: WindowSize = WindowSize {
     columns: 80,
@@ -33,7 +29,12 @@ const USUAL_WINDOW: WindowSize = WindowSize {
 pub fn run(settings: &Settings, interval: Duration) -> Outcome {
     Departure::Exit.settle();
     let is_full_screen = settings.format == Format::Text && appearance::is_capable_terminal();
+    let plan = Plan {
+        with_history: true,
+        ..Plan::with_health(settings.since.clone())
+    };
     let mut display = Display {
+        plan: &plan,
         settings,
         interval,
         options: appearance::box_options(settings),
@@ -42,7 +43,7 @@ pub fn run(settings: &Settings, interval: Duration) -> Outcome {
         events: LatestEvents::default(),
         session: None,
     };
-    let job = Job::repeated(settings, &PLAN, interval);
+    let job = Job::repeated(settings, &plan, interval);
     let work: Work<'_> = &mut |pipeline, front| display.refresh(pipeline, front);
     let status = if is_full_screen {
         screen::run(job, work)?
@@ -54,6 +55,7 @@ pub fn run(settings: &Settings, interval: Duration) -> Outcome {
 }
 
 struct Display<'a> {
+    plan: &'a Plan,
     settings: &'a Settings,
     interval: Duration,
     options: boxes::Options,
@@ -69,7 +71,7 @@ impl Display<'_> {
     fn refresh(&mut self, pipeline: &mut Pipeline, front: &Front) -> Outcome {
         let start = Instant::now();
         for count in 1.. {
-            let mut snapshot = pipeline.read(&PLAN)?;
+            let mut snapshot = pipeline.read(self.plan)?;
             if count == 1 && snapshot.absence.is_some() {
                 return Ok(snapshot::show(
                     &snapshot,

@@ -9,7 +9,7 @@ use crate::os::messages::Message;
 use crate::os::terminal;
 use crate::os::worker::Front;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Checks, LogSource, Plan};
+use crate::pipeline::plan::Plan;
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::text::counted;
@@ -26,12 +26,7 @@ pub fn plan_with_health(settings: &Settings) -> Plan {
     Plan {
         with_servers: false,
         rates_over: settings.sample,
-        checks: Some(Checks {
-            log: LogSource::ThisMachine,
-            since: settings.since.clone(),
-            ..Checks::default()
-        }),
-        ..Plan::SNAPSHOT
+        ..Plan::for_monitoring(None, settings.since.clone())
     }
 }
 
@@ -96,6 +91,9 @@ fn search(
             if gpus.is_empty() {
                 explain_shortage(&snapshot, &demand, front);
                 return Ok(TOO_FEW);
+            }
+            if !settings.operands.is_empty() && snapshot.checked.log_lines.is_none() {
+                front.complain("the kernel log cannot be read, so past faults were not checked");
             }
             found(&snapshot, &gpus, front);
             return Ok(0);

@@ -8,6 +8,7 @@ use crate::model::owner_filter;
 use crate::os::worker::Front;
 use crate::pipeline::plan::Plan;
 use crate::snapshot::Snapshot;
+use crate::snapshot::finding::{Severity, Topic};
 use crate::view::columns::order;
 use crate::view::{boxes, json, prometheus};
 use crate::wire::json_writer::Spacing;
@@ -15,8 +16,8 @@ use crate::wire::json_writer::Spacing;
 pub fn run(settings: &Settings) -> Outcome {
     let options = appearance::box_options(settings);
     let mut plan = match settings.format {
-        Format::Prometheus => Plan::for_monitoring(None, None),
-        _ => Plan::SNAPSHOT,
+        Format::Prometheus => Plan::for_monitoring(None, settings.since.clone()),
+        _ => Plan::with_health(settings.since.clone()),
     };
     plan.rates_over = settings.rates_over();
     Job::once(settings, &plan).run(&mut |pipeline, front| {
@@ -64,6 +65,12 @@ pub fn status(snapshot: &Snapshot, front: &Front) -> Status {
     let Some(why) = &snapshot.absence else {
         return 0;
     };
+    // A card that has fallen off the bus may be gone from sysfs too.
+    for finding in &snapshot.findings {
+        if finding.severity == Severity::Critical && finding.code.topic() == Topic::Device {
+            front.complain(&finding.message);
+        }
+    }
     front.complain(format!("{why} Run `gpuwho doctor` to learn why."));
     NO_GPU
 }

@@ -48,6 +48,10 @@ kinds! {
     UnexplainedReset: GpuReset, Warning, "needed a reset", General;
     BadAddress: PageFault, Warning, "had a page fault", General;
     RefusedWork: OutOfMemory, Warning, "ran out of memory, and refused a program's work", General;
+    PinningRefused: OutOfMemory, Warning,
+        "was refused system memory: ROCm may pin no more of it",
+        Advice("Use a smaller model or free some system memory. To lift the limit, boot with \
+                amdgpu.no_system_mem_limit=1.");
     FailedAllocation: OutOfMemory, Info,
         "had no memory for a request of its driver, which healthy machines log too", General;
 
@@ -55,7 +59,11 @@ kinds! {
     SilentSmu: FirmwareHang, Warning, "got no answer from its power controller (SMU)", General;
     SilentPsp: FirmwareHang, Warning, "got no answer from its security processor (PSP)", General;
     SilentGuc: FirmwareHang, Warning, "got no answer from its scheduler (GuC)", Reset;
-    SilentGsp: FirmwareHang, Warning, "got no answer from its system processor (GSP)", Reset;
+    LateHeartbeat: FirmwareHang, Info,
+        "missed a heartbeat of its firmware (GSP), as healthy cards do under driver 595",
+        Advice("Nothing, unless an Xid follows.");
+    SilentGsp: FirmwareHang, Warning, "keeps missing the heartbeat of its firmware (GSP)",
+        Advice("Test it before you rely on it. If it is slow, try another release of the driver.");
     SilentFirmware: FirmwareHang, Warning, "got no answer from its firmware", General;
     FrozenDisplay: DisplayHang, Warning, "froze a display: an update did not finish", General;
     FailedResume: ResumeFailed, Critical, "failed to resume", General;
@@ -71,6 +79,9 @@ kinds! {
     HaltedByHost: GpuWedged, Critical, "was halted by its host, which cannot recover it",
         Advice("Tell whoever runs the host. The card may have to be replaced.");
     ResetRequired: GpuWedged, Critical, "takes no more work until it is reset", Reset;
+    RemovedInUse: GpuWedged, Critical,
+        "was removed while a program held it, and its driver waits for that program",
+        Advice("End what `gpuwho ps --holders --all` lists. If the removal still hangs, reboot.");
     FatalUvmError: GpuWedged, Critical, "had a fatal error in its unified memory driver", Reboot;
 
     MissingFirmware: FirmwareMissing, Info,
@@ -85,6 +96,17 @@ kinds! {
         "did not start: its GSP firmware was left over from an earlier start (WPR2 is up)",
         Advice("Power the machine off and on. For a virtual machine, reset the card on the host.");
     PassedThrough: PassedThrough, Info, "was left to a virtual machine by NVIDIA's driver", General;
+    IgnoredFunction: PassedThrough, Info,
+        "is a virtual function, which NVIDIA's driver leaves to virtual machines",
+        Advice("Nothing, unless this host should run NVIDIA's vGPU manager.");
+    UnsupportedVgpuHost: InitFailed, Critical,
+        "did not start: NVIDIA's open kernel modules do not support it in a vGPU host",
+        Advice("Install the proprietary modules of the vGPU manager, and reboot.");
+    UnsupportedVgpu: InitFailed, Critical,
+        "did not start: it is a vGPU, which this driver does not support",
+        Advice("Install NVIDIA's guest driver for vGPUs (GRID), and reboot.");
+    FailedVgpu: DriverError, Warning, "could not start a vGPU for a virtual machine",
+        Advice("Read the log of nvidia-vgpu-mgr. If no guest starts any more, reboot the host.");
     LegacyCard: InitFailed, Critical,
         "is ignored by this driver: it needs NVIDIA's legacy branch {}",
         Advice("Install the driver of that branch in place of this one, and reboot.");
@@ -111,7 +133,12 @@ kinds! {
     VersionMismatch: NvidiaMismatch, Warning,
         "was refused to a program whose NVIDIA library does not match the driver", General;
 
+    SwitchMismatch: NvidiaMismatch, Warning,
+        "was refused to a fabric manager whose version is not the driver's",
+        Advice("Install the fabric manager of the driver's version, and restart \
+                nvidia-fabricmanager.");
     OffBus: OffBus, Critical, "has fallen off the bus", PowerCycle;
+    Lost: OffBus, Critical, "is lost (status 0xf): it has fallen off the bus", PowerCycle;
     FatalBusError: PcieErrors, Critical, "had a fatal PCIe error",
         Advice("Power the machine off, and reseat the card and its riser. \
                 If it recurs, try another slot or a lower link speed.");

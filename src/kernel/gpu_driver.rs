@@ -38,6 +38,8 @@ const NAMES: &[(&str, Driver)] = &[
     ("nvidia-uvm", Driver::Nvidia),
     ("nvidia_uvm", Driver::Nvidia),
     ("nvidia-nvlink", Driver::Nvidia),
+    ("nvidia-vgpu-vfio", Driver::Nvidia),
+    ("nvidia_vgpu_vfio", Driver::Nvidia),
     ("nouveau", Driver::Nouveau),
     ("amdxdna", Driver::Amdxdna),
     ("intel_vpu", Driver::IntelVpu),
@@ -52,6 +54,10 @@ const NAMES: &[(&str, Driver)] = &[
     ("etnaviv", Driver::Soc),
     ("etnaviv-gpu", Driver::Soc),
     ("asahi", Driver::Soc),
+    ("mali", Driver::Soc),
+    ("powervr", Driver::Soc),
+    ("nvgpu", Driver::Soc),
+    ("gk20a", Driver::Soc),
 ];
 
 impl Driver {
@@ -80,6 +86,14 @@ impl Driver {
     /// Whether messages of the two can be about one device.
     pub fn may_be(self, other: Driver) -> bool {
         self == other || (self == Driver::Drm && other.noun() == "GPU")
+    }
+
+    /// Whether the two compete for the same cards, so that one may leave a card to the other.
+    pub fn is_rival_of(self, other: Driver) -> bool {
+        use Driver::*;
+        [[Nvidia, Nouveau], [Amdgpu, Radeon], [I915, Xe]]
+            .iter()
+            .any(|pair| *pair == [self, other] || *pair == [other, self])
     }
 
     /// How root resets the PCI device at `address`, once nothing holds it.

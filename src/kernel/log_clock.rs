@@ -1,7 +1,6 @@
 //! The clock of the kernel log, which stands still while the machine sleeps, unlike the uptime.
 
-use super::log_line::{self, LogTime};
-use crate::time::Timestamp;
+use super::log_line::LogTime;
 
 /// A log whose first line is this early has lost none, and so shows every sleep.
 const START_OF_BOOT_SECONDS: f64 = 1.0;
@@ -17,7 +16,7 @@ const SLEEP_PHRASES: [&str; 6] = [
 ];
 
 /// All in the log's own seconds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LogClock {
     first_line: Option<f64>,
     last_line: f64,
@@ -30,17 +29,20 @@ pub fn tells_of_sleep(text: &str) -> bool {
 }
 
 impl LogClock {
-    pub fn observe(&mut self, line: &[u8]) {
-        let line = String::from_utf8_lossy(line);
-        if let Some((LogTime::SinceBoot(seconds), text)) =
-            log_line::parse(&line, Timestamp::default())
-        {
+    pub fn observe(&mut self, time: LogTime, text: &str) {
+        if let LogTime::SinceBoot(seconds) = time {
             self.first_line.get_or_insert(seconds);
             self.last_line = seconds;
             if tells_of_sleep(text) {
                 self.first_sleep.get_or_insert(seconds);
             }
         }
+    }
+
+    /// Whether the log goes back to the boot, so that it has lost no line.
+    pub fn reaches_boot(&self) -> bool {
+        self.first_line
+            .is_some_and(|first| first <= START_OF_BOOT_SECONDS)
     }
 
     /// The stamp that a line written `age` seconds ago would have. Where that is uncertain it errs
@@ -50,10 +52,7 @@ impl LogClock {
             return seconds_awake.unwrap_or(uptime) - age;
         };
         let if_no_sleep_since = seconds_awake.unwrap_or(self.last_line) - age;
-        if self
-            .first_line
-            .is_some_and(|first| first > START_OF_BOOT_SECONDS)
-        {
+        if !self.reaches_boot() {
             return if_no_sleep_since;
         }
         // Up to the first sleep, the two clocks agree.
@@ -65,24 +64,14 @@ impl LogClock {
 mod tests {
     use super::*;
 
-    const LOG: &str = "6,0,0,-;Linux\n6,1,100000000,-;PM: suspend entry (deep)\n6,2,150000000,-;x";
-
-    fn clock_of(log: &[u8]) -> LogClock {
-        let mut clock = LogClock::default();
-        log.split(|&byte| byte == b'\n')
-            .for_each(|line| clock.observe(line));
-        clock
-    }
-
     #[test]
     fn an_age_is_placed_after_during_or_before_the_sleep() {
         // It was awake for 100 s, slept for 800 s, and has been awake for 100 s since.
-        let stamp_at = |age| clock_of(LOG.as_bytes()).stamp_at(age, 1000.0, Some(200.0));
+        let mut clock = LogClock::default();
+        clock.observe(LogTime::SinceBoot(0.0), "Linux");
+        clock.observe(LogTime::SinceBoot(100.0), "PM: suspend entry (deep)");
+        clock.observe(LogTime::SinceBoot(150.0), "x");
+        let stamp_at = |age| clock.stamp_at(age, 1000.0, Some(200.0));
         assert_eq!([30.0, 500.0, 960.0].map(stamp_at), [170.0, 100.0, 40.0]);
-    }
-
-    #[test]
-    fn survives_mutation() {
-        crate::fuzz::check(&[LOG], |log| clock_of(log).stamp_at(1.0, 2.0, None));
     }
 }

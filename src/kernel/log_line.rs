@@ -18,8 +18,16 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 /// A priority is eight times the facility plus the level, and the kernel's facility is 0.
 const KERNEL_PRIORITIES: Range<u64> = 0..8;
 
+/// The levels by their numbers, as `dmesg -x` and `dmesg -J` name them.
+pub const LEVELS: [&str; 8] = [
+    "emerg", "alert", "crit", "err", "warn", "notice", "info", "debug",
+];
+pub const ERROR_LEVEL: u8 = 3;
+pub const DEBUG_LEVEL: u8 = 7;
 /// How the messages of GPU drivers begin.
-const MESSAGE_STARTS: [&str; 11] = [
+const MESSAGE_STARTS: [&str; 13] = [
+    "nvgpu: ",
+    "[nvidia-vgpu-vfio]",
     "NVRM: ",
     "nvidia-modeset: ",
     "nvidia-nvswitch",
@@ -42,6 +50,10 @@ pub struct Line<'a> {
     pub text: &'a str,
     /// The prefix is one that only a kernel's message gets.
     pub has_kernel_prefix: bool,
+    /// From 0, an emergency, to 7. Most forms of log leave it out.
+    pub level: Option<u8>,
+    /// The machine that logged it, where the form says so.
+    pub host: Option<&'a str>,
 }
 
 /// A stamp of `dmesg -H` or `--show-delta`, which makes sense only with the lines before it.
@@ -51,21 +63,18 @@ pub enum RelativeStamp {
     After(f64),
 }
 
-/// A line of `/dev/kmsg`: `priority,sequence,microseconds,flags;text`.
+/// A line of `/dev/kmsg`: `priority,sequence,microseconds,flags;text`. Where a journal's record was
+/// brought into this form, `,host=NAME` follows the flags.
 struct KmsgRecord<'a> {
+    host: Option<&'a str>,
     priority: u64,
     microseconds: u64,
     text: &'a str,
 }
 
-/// A line's time and text; `None` if something other than the kernel wrote it. `now` gives the
-/// zone, and the year that syslog leaves out.
-pub fn parse(line: &str, now: Timestamp) -> Option<(LogTime, &str)> {
-    dissect(line, now).map(|line| (line.time, line.text))
-}
-
-/// As [`parse`], with all that the prefix tells.
-pub fn dissect(line: &str, now: Timestamp) -> Option<Line<'_>> {
+/// `None` if something other than the kernel wrote the line. `now` gives the zone, and the year that
+/// syslog leaves out.
+pub fn parse(line: &str, now: Timestamp) -> Option<Line<'_>> {
     let line = line.trim_start_matches([BYTE_ORDER_MARK, ' ', '\t']);
     let mut parsed = if let Some(record) = kmsg_record(line) {
         if !KERNEL_PRIORITIES.contains(&record.priority) {
@@ -83,15 +92,18 @@ pub fn dissect(line: &str, now: Timestamp) -> Option<Line<'_>> {
             since_boot: None,
             text: record.text,
             has_kernel_prefix: true,
+            level: Some(record.priority as u8),
+            host: record.host,
         }
     } else {
-        let rest = without_level(line)?;
+        let (level, rest) = split_level(line)?;
         // In JSON, the checks below cannot tell the kernel from a program.
         if rest.starts_with("{\"") {
             return None;
         }
         let mut parsed = without_log_prefix(rest, now)?;
         parsed.has_kernel_prefix |= rest.len() < line.len();
+        parsed.level = level;
         // Syslog keeps the kernel's own stamp behind its date.
         if let Some(inner) = bracketed_stamps(parsed.text, now) {
             parsed.text = inner.text;
@@ -136,7 +148,7 @@ fn names_a_device(text: &str) -> bool {
 
 /// Reads `[Feb28 12:00]`, `[  +0.000012]` or `[<    0.000012>]`, and returns what follows too.
 pub fn relative_stamp(line: &str, now: Timestamp) -> Option<(RelativeStamp, &str)> {
-    let (stamp, text) = without_level(line)?.strip_prefix('[')?.split_once(']')?;
+    let (stamp, text) = split_level(line)?.1.strip_prefix('[')?.split_once(']')?;
     let stamp = stamp.trim();
     // An old call trace has addresses in such brackets, but those have no point.
     let relative = if let Some(delta) = stamp.strip_prefix(['+', '<'])
@@ -160,6 +172,7 @@ fn kmsg_record(line: &str) -> Option<KmsgRecord<'_>> {
     let _sequence = next_number()?;
     let microseconds = next_number()?;
     Some(KmsgRecord {
+        host: fields.find_map(|field| field.strip_prefix("host=")),
         priority,
         microseconds,
         text,
@@ -181,6 +194,10 @@ fn without_log_prefix(line: &str, now: Timestamp) -> Option<Line<'_>> {
     let mut has_kernel_prefix = is_of_dmesg && !rest.starts_with('(');
 
     let words = Vec::from_iter(rest.splitn(4, ' '));
+    let host = match words[..] {
+        [host, "kernel:", ..] | [host, _, "kernel:", ..] if stamped.is_some() => Some(host),
+        _ => None,
+    };
     let text = match words[..] {
         // In dmesg, `usb usb1:` looks like a host and a tag too. So outside syslog, only a tag with
         // a PID in brackets counts as a program.
@@ -203,6 +220,8 @@ fn without_log_prefix(line: &str, now: Timestamp) -> Option<Line<'_>> {
         since_boot: None,
         text,
         has_kernel_prefix,
+        level: None,
+        host,
     })
 }
 
@@ -249,12 +268,14 @@ fn is_program_tag(host: &str, tag: &str) -> bool {
 
 /// `dmesg -r` puts the level first as `<3>`, and `dmesg -x` as `kern  :err   :`. `None` if the
 /// facility is not the kernel's.
-fn without_level(line: &str) -> Option<&str> {
+fn split_level(line: &str) -> Option<(Option<u8>, &str)> {
     const OTHER_FACILITIES: [&str; 3] = ["user  :", "daemon:", "syslog:"];
     if let Some((priority, text)) = line.strip_prefix('<').and_then(|rest| rest.split_once('>'))
         && let Ok(priority) = priority.parse()
     {
-        KERNEL_PRIORITIES.contains(&priority).then_some(text)
+        KERNEL_PRIORITIES
+            .contains(&priority)
+            .then_some((Some(priority as u8), text))
     } else if OTHER_FACILITIES
         .iter()
         .any(|facility| line.starts_with(facility))
@@ -262,10 +283,11 @@ fn without_level(line: &str) -> Option<&str> {
         None
     } else if line.starts_with("kern ") {
         let (_facility, rest) = line.split_once(':')?;
-        let (_level, text) = rest.split_once(':')?;
-        Some(text.trim_start())
+        let (name, text) = rest.split_once(':')?;
+        let level = LEVELS.iter().position(|&level| level == name.trim());
+        Some((level.map(|level| level as u8), text.trim_start()))
     } else {
-        Some(line)
+        Some((None, line))
     }
 }
 
@@ -273,6 +295,25 @@ fn without_level(line: &str) -> Option<&str> {
 mod tests {
     use super::LogTime::*;
     use super::*;
+
+    fn time_and_text(line: &str, now: Timestamp) -> Option<(LogTime, &str)> {
+        parse(line, now).map(|line| (line.time, line.text))
+    }
+
+    #[test]
+    fn the_level_and_the_host_are_read_where_the_form_has_them() {
+        for (line, level, host) in [
+            ("3,1,5,-;x", Some(3), None),
+            ("4,0,5,-,host=node1;x", Some(4), Some("node1")),
+            ("<2>[1.0] x", Some(2), None),
+            ("kern  :err   : [1.0] x", Some(3), None),
+            ("Feb 28 12:00:00 node1 kernel: x", None, Some("node1")),
+            ("Feb 28 12:00:00 kernel: x", None, None),
+        ] {
+            let parsed = parse(line, NOW).unwrap();
+            assert_eq!((parsed.level, parsed.host), (level, host), "{line}");
+        }
+    }
 
     /// 2026-03-01T00:00:00Z.
     const NOW: Timestamp = Timestamp {
@@ -326,7 +367,7 @@ mod tests {
     #[test]
     fn every_format_gives_the_same_text() {
         for (line, time) in LINES {
-            assert_eq!(parse(line, NOW), Some((time, "[drm] x")), "{line}");
+            assert_eq!(time_and_text(line, NOW), Some((time, "[drm] x")), "{line}");
         }
     }
 
@@ -337,7 +378,7 @@ mod tests {
             "Feb 28 12:00:00 box agent[7]: saw NVRM: Xid",
             r#"{"MESSAGE":"NVRM: Xid"}"#,
         ] {
-            assert_eq!(parse(line, NOW), None);
+            assert_eq!(time_and_text(line, NOW), None);
         }
         for text in [
             "amdgpu 0000:03:00.0: x",
@@ -345,7 +386,7 @@ mod tests {
             "[drm:r600_ring_test [radeon]] x",
         ] {
             assert_eq!(
-                parse(&format!("[ 1.0] {text}"), NOW),
+                time_and_text(&format!("[ 1.0] {text}"), NOW),
                 Some((SinceBoot(1.0), text))
             );
         }
@@ -354,6 +395,6 @@ mod tests {
     #[test]
     fn survives_mutation() {
         let lines = LINES.map(|(line, _)| line);
-        crate::fuzz::check_text(&lines, |line| parse(line, NOW).is_some());
+        crate::fuzz::check_text(&lines, |line| time_and_text(line, NOW).is_some());
     }
 }

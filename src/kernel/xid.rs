@@ -6,7 +6,6 @@ use crate::snapshot::finding::Severity;
 use crate::snapshot::sensors::Recovery;
 
 pub const CHANNEL_STOPPED: u32 = 43;
-pub const CHANNEL_REMOVED: u32 = 45;
 pub const RECOVERY_ACTION: u32 = 154;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,13 +16,17 @@ enum Action {
     DebugProgram,
     /// The program was only hit.
     RestartProgram,
-    /// Something else is the cause.
-    FindCause,
+    /// The card has lost a spare part for good.
+    PlanReplacement,
+    /// The driver cleans up after a program that was killed, or hit by an earlier fault.
+    CleanUp,
     /// The GPU works, and a reset completes a repair.
     ResetLater,
     Reset,
     /// The line says `Fatal` or `Nonfatal`.
     ResetIfFatal,
+    /// The line may say that it is not fatal.
+    ResetUnlessNonfatal,
     Reboot,
     PowerCycle,
     CheckCable,
@@ -42,19 +45,21 @@ const XIDS: &[Row] = {
         (&[11, 25], DebugProgram, "an invalid command stream"),
         (&[13], DebugProgram, "a graphics engine exception"),
         (&[14], Nothing, "a simulated error"),
+        (&[16], Watch, "its display engine missed a vertical blank"),
         (&[31], DebugProgram, "a memory page fault"),
         (&[32], RestartProgram, "a corrupt command stream"),
-        (&[37, 38, 66, 67], Watch, "an error in the firmware that switches contexts"),
+        (&[37, 38, 66, 67], Nothing, "an error in the firmware that switches contexts"),
         (&[39, 40, 41, 70, 71, 72, 75, 76, 77, 85], RestartProgram, "a copy engine error"),
         (&[42], RestartProgram, "an error in the video image compositor"),
         (&[43], DebugProgram, "a channel was stopped after a fault"),
-        (&[44], Watch, "a fault during a context switch"),
-        (&[45], FindCause, "a channel was removed, after a kill or an earlier error"),
+        (&[44], Nothing, "a fault during a context switch"),
+        (&[45], CleanUp, "a channel was removed, after a kill or an earlier error"),
         (&[46], Reset, "it stopped processing"),
-        (&[47, 65, 73], RestartProgram, "a video encoder error"),
+        (&[47, 65, 73, 142], RestartProgram, "a video encoder error"),
         (&[48], Reset, "a double-bit ECC error"),
         (&[54], CheckCable, "a power cable is not connected"),
         (&[56], Watch, "a display engine error"),
+        (&[58], Watch, "an error in its memory"),
         (&[59], Watch, "an error in an internal microcontroller"),
         (&[60], RestartProgram, "an error in its security engine (SEC2)"),
         (&[61, 62], Reset, "an internal microcontroller stopped"),
@@ -62,7 +67,7 @@ const XIDS: &[Row] = {
         (&[64], Reset, "bad memory could not be retired"),
         (&[68, 83, 84, 88, 89, 96, 97, 98], RestartProgram, "a video decoder error"),
         (&[69], DebugProgram, "a graphics class error"),
-        (&[74], Reset, "an NVLink error"),
+        (&[74], ResetUnlessNonfatal, "an NVLink error"),
         (&[78], CheckVgpu, "a vGPU did not start"),
         (&[79], PowerCycle, "it has fallen off the bus"),
         (&[80], RestartProgram, "corrupt data was sent to the GPU"),
@@ -75,7 +80,7 @@ const XIDS: &[Row] = {
         (&[94], RestartProgram, "a contained ECC error"),
         (&[95], Reset, "an uncontained ECC error"),
         (&[106, 107], Nothing, "a test message from the management bus"),
-        (&[108], Watch, "an address on the NVLink fabric could not be translated"),
+        (&[108], Nothing, "an address on the NVLink fabric could not be translated"),
         (&[109], Reset, "a context switch timed out"),
         (&[110], Reset, "a security fault"),
         (&[119], Reset, "its GSP firmware did not answer in time (RPC timeout)"),
@@ -85,7 +90,7 @@ const XIDS: &[Row] = {
         (&[126, 127, 128, 129, 130, 131, 132, 133, 134, 135], RestartProgram,
             "a copy engine error"),
         (&[136], Reset, "an NVLink could not be trained"),
-        (&[137], Watch, "a forbidden access over NVLink"),
+        (&[137], Nothing, "a forbidden access over NVLink"),
         (&[140], Reset, "an unrecovered ECC error"),
         (&[141], Nothing, "an error on the fast path"),
         (&[143], Reset, "it failed to initialise"),
@@ -93,23 +98,26 @@ const XIDS: &[Row] = {
         (&[151], Reboot, "the keys of confidential computing could not be rotated"),
         (&[152, 153], Nothing, "an event that needs no action"),
         (&[154], Reset, "the driver asks for a recovery action"),
-        (&[155], Reset, "an NVLink error that software detected"),
+        (&[155], ResetUnlessNonfatal, "an NVLink error that software detected"),
         (&[156], Reset, "a faulty part of the chip was retired"),
-        (&[157], Watch, "a faulty part of the chip could not be retired"),
+        (&[157], PlanReplacement, "a faulty part of the chip could not be retired"),
         (&[158], Reset, "a fatal timeout"),
-        (&[159], Reset, "an error on the chip-to-chip link"),
-        (&[160], Watch, "a memory channel or cache slice was marked for repair"),
-        (&[161], Watch, "a memory channel or cache slice could not be repaired"),
+        (&[159], ResetUnlessNonfatal, "an error on the chip-to-chip link"),
+        (&[160], ResetLater, "a memory channel or cache slice was marked for repair"),
+        (&[161], PlanReplacement, "a memory channel or cache slice could not be repaired"),
         (&[162], Nothing, "its power smoothing works again"),
         (&[163], Watch, "its power smoothing was turned off"),
         (&[164, 165], Watch, "its power smoothing circuit is wearing out"),
-        (&[166], Watch, "an error in the encryption of an NVLink"),
+        (&[166, 170], Watch, "an error in the encryption of an NVLink"),
         (&[167], Reset, "a fatal PCIe timeout"),
         (&[168], Watch, "it has less memory than it should"),
         (&[169], Reset, "its security engine (SEC2) stopped"),
         (&[171], Reset, "an uncorrectable error in its DRAM"),
         (&[172], Reset, "an uncorrectable error in its SRAM"),
         (&[173], Reset, "a fatal failure of the chip-to-chip link"),
+        (&[174], CleanUp, "a channel was reset, because its process was killed"),
+        (&[175], Watch, "an error in its memory subsystem"),
+        (&[176], Watch, "a high rate of corrected PCIe errors"),
     ]
 };
 
@@ -125,15 +133,42 @@ pub fn is_caused_by_program(xid: u32) -> bool {
     look_up(xid).0 == Action::DebugProgram
 }
 
-/// `is_fatal` matters only for the Xids that can be either.
-pub fn fault(xid: u32, is_fatal: bool) -> Fault {
+/// Whether it tells of damage that stays, although the card works.
+pub fn is_lasting_damage(xid: u32) -> bool {
+    look_up(xid).0 == Action::PlanReplacement
+}
+
+/// Whether it only says that the driver removed a program's channel.
+pub fn is_clean_up(xid: u32) -> bool {
+    look_up(xid).0 == Action::CleanUp
+}
+
+/// What the line of a link's error says of itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fatality {
+    Fatal,
+    Nonfatal,
+    Unstated,
+}
+
+/// Ctrl+C leaves a line for each channel of one program. Hundreds mean that the driver keeps
+/// removing the channels of all.
+pub fn flood_of_clean_ups(xid: u32) -> Fault {
+    let advice = "Unless many programs were killed on purpose, look for an earlier Xid in an \
+                  older log: journalctl -k -g Xid";
+    let meaning = "hundreds of channels were removed";
+    numbered(xid, meaning, Severity::Warning, Remedy::Advice(advice))
+}
+
+pub fn fault(xid: u32, fatality: Fatality) -> Fault {
     use Remedy::Advice;
     use Severity::{Critical, Info, Warning};
     let (action, meaning) = look_up(xid);
     let (severity, remedy) = match action {
         Action::Nothing => (Info, Advice("Nothing, unless it keeps coming back.")),
-        Action::ResetIfFatal if is_fatal => (Critical, Remedy::Reset),
-        Action::Watch | Action::ResetIfFatal => (
+        Action::ResetIfFatal if fatality == Fatality::Fatal => (Critical, Remedy::Reset),
+        Action::ResetUnlessNonfatal if fatality != Fatality::Nonfatal => (Critical, Remedy::Reset),
+        Action::Watch | Action::ResetIfFatal | Action::ResetUnlessNonfatal => (
             Warning,
             Advice("It can go on working. If this recurs, have the card checked."),
         ),
@@ -148,12 +183,13 @@ pub fn fault(xid: u32, is_fatal: bool) -> Fault {
             Warning,
             Advice("Restart the programs that it hit. If this recurs, have the card checked."),
         ),
-        Action::FindCause => (
+        Action::PlanReplacement => (
             Warning,
-            Advice(
-                "Unless the programs were killed on purpose, look for an earlier Xid in an older \
-                 log: journalctl -k -g Xid",
-            ),
+            Advice("It can go on working. Plan to have the card replaced."),
+        ),
+        Action::CleanUp => (
+            Info,
+            Advice("Nothing: a program that is killed leaves such lines."),
         ),
         Action::ResetLater => (Warning, Remedy::Reset),
         Action::Reset => (Critical, Remedy::Reset),

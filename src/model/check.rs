@@ -30,6 +30,7 @@ pub fn judge(snapshot: &Snapshot, thresholds: &Thresholds) -> Verdict {
     }
     Verdict {
         unchecked: health::unchecked(&gpus),
+        lacks_log: snapshot.checked.log_lines.is_none_or(|lines| lines == 0),
         ..results.into_verdict()
     }
 }
@@ -116,7 +117,11 @@ impl Results {
 
         let critical_count =
             problems.partition_point(|finding| finding.severity == Severity::Critical);
-        let mut reasons = Vec::from_iter(problems.into_iter().map(|finding| finding.message));
+        let mut reasons = Vec::from_iter(
+            problems
+                .into_iter()
+                .map(|finding| finding.message_with_code()),
+        );
         let mut warnings = reasons.split_off(critical_count);
         reasons.extend(unknowns);
         reasons.append(&mut warnings);
@@ -124,6 +129,7 @@ impl Results {
             state,
             reasons,
             unchecked: Vec::new(),
+            lacks_log: false,
         }
     }
 }

@@ -213,7 +213,7 @@ fn keep_pids(snapshot: &mut Snapshot, pids: &[Pid]) {
     snapshot
         .holders
         .retain(|holder| pids.contains(&holder.identity.pid));
-    snapshot
-        .findings
-        .retain(|finding| finding.pid.is_none_or(|pid| pids.contains(&pid)));
+    snapshot.findings.retain(|finding| {
+        finding.pid.is_none_or(|pid| pids.contains(&pid)) || health::bears_on_health(finding)
+    });
 }

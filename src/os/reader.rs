@@ -204,13 +204,6 @@ impl Reader {
             .map(|log| Lines::new(Box::new(std::fs::File::from(log))))
     }
 
-    /// Only what is logged after this call.
-    pub fn kernel_log_from_now(&mut self) -> io::Result<Lines> {
-        let log = self.root.open_kernel_log()?;
-        fs::seek(&log, fs::SeekFrom::End(0))?;
-        Ok(Lines::new(Box::new(std::fs::File::from(log))))
-    }
-
     /// Whether permissions or a device cgroup would refuse to open a node. It is not opened.
     pub fn is_forbidden(&mut self, folder: &str, name: &str) -> bool {
         let check = |reader: &mut Reader| {

@@ -1,23 +1,21 @@
 //! Reads what `doctor` reads, and packs what the root's journal noted meanwhile.
 
-use super::plan::{Checks, Diagnosis, LogSource, Plan};
+use super::plan::{Diagnosis, Plan, time_for_a_check};
 use super::{Collected, Pipeline};
 use crate::collect::capture::{self, note};
-use crate::collect::kernel_log;
+use crate::collect::kernel_log::KernelLog;
+use crate::model::incidents::{Log, Relevance, floods};
+use crate::sorted::SortedMap;
+use std::time::Instant;
 
 /// Stands for a log without a fault, which must not look like an empty one.
 const NO_FAULTS: &[u8] = b"6,0,0,-;(lines that tell of no fault are left out)\n";
 
 impl Plan {
     pub fn for_capture() -> Plan {
-        let checks = Checks {
-            log: LogSource::ThisMachine,
-            diagnosis: Some(Diagnosis::default()),
-            ..Checks::default()
-        };
         Plan {
             with_servers: false,
-            ..Plan::for_diagnosis(checks)
+            ..Plan::for_diagnosis(Diagnosis::default(), None)
         }
     }
 }
@@ -55,26 +53,46 @@ impl Pipeline {
     /// The kernel's lines about GPU faults, or why there are none.
     fn read_fault_lines(&self, reading: &mut Collected) -> Result<Vec<u8>, String> {
         let folders = Vec::from_iter(reading.snapshot.gpus.iter().map(|gpu| gpu.folder.clone()));
+        let deadline = Instant::now() + time_for_a_check(self.config.timeout);
         let lines = self.read_more(&mut reading.snapshot, move |reader| {
             // Serial numbers stay out of a capture. They are read so that they can be masked
             // elsewhere.
             for folder in &folders {
                 let _ = reader.bytes(folder, "serial_number");
             }
-            let mut lines = Vec::new();
-            let mut is_empty = true;
-            kernel_log::read(reader, &mut |line| {
-                is_empty = false;
-                if kernel_log::is_about_a_fault(line) {
-                    lines.extend_from_slice(line);
-                    lines.push(b'\n');
-                }
+            let mut log = Log::default();
+            let mut relevant = Vec::new();
+            KernelLog::open(reader)?.read_new(deadline, &mut |line| match log.feed(line) {
+                Relevance::None => {}
+                relevance => relevant.push((relevance, line.to_vec())),
             })?;
-            if lines.is_empty() && !is_empty {
+            let mut lines = without_stray_lines(&relevant);
+            if lines.is_empty() && log.lines > 0 {
                 lines.extend_from_slice(NO_FAULTS);
             }
             Ok(lines)
         });
         lines.unwrap_or(Err("no answer in time".into()))
     }
+}
+
+/// Joins the lines. One that matters only in a flood is kept if there are enough like it.
+fn without_stray_lines(relevant: &[(Relevance, Vec<u8>)]) -> Vec<u8> {
+    let mut counts: SortedMap<u64, usize> = SortedMap::new();
+    for (relevance, _) in relevant {
+        if let Relevance::InFlood(wording) = relevance {
+            *counts.entry(*wording).or_default() += 1;
+        }
+    }
+    let mut lines = Vec::new();
+    for (relevance, line) in relevant {
+        // The line that completes a flood is telling, and so is not among those counted.
+        let is_stray = matches!(relevance, Relevance::InFlood(wording)
+            if counts.get(wording) < Some(&(floods::FEWEST_LINES - 1)));
+        if !is_stray {
+            lines.extend_from_slice(line);
+            lines.push(b'\n');
+        }
+    }
+    lines
 }

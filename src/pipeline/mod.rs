@@ -6,6 +6,7 @@ mod capture;
 mod checks;
 pub mod errands;
 pub mod given_log;
+mod kernel_log;
 pub mod plan;
 pub mod recorder;
 pub mod schedule;
@@ -15,7 +16,6 @@ use crate::collect::collector::Collector;
 use crate::collect::request::{CollectRequest, Config, ProcessFilter};
 use crate::collect::sample::Sample;
 use crate::model::SnapshotBuilder;
-use crate::model::diagnosis::LogOrigin;
 use crate::model::events::EventDetector;
 use crate::model::history::History;
 use crate::model::selection::{Selector, UnknownGpu};
@@ -24,7 +24,8 @@ use crate::os::reason;
 use crate::os::root::Root;
 use crate::servers::{self, Servers};
 use crate::snapshot::Snapshot;
-use plan::{Plan, Setup};
+use kernel_log::FollowedLog;
+use plan::{LogSource, Plan, Setup};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -34,6 +35,7 @@ pub struct Pipeline {
     lanes: Lanes,
     collector: Collector,
     servers: Servers,
+    kernel_log: FollowedLog,
     builder: SnapshotBuilder,
     selector: Selector,
     history: History,
@@ -77,6 +79,7 @@ impl Pipeline {
             collector: Collector::new(config, lanes.clone()),
             lanes,
             servers: Servers::new(config, &std::env::var("OLLAMA_HOST").unwrap_or_default()),
+            kernel_log: FollowedLog::default(),
             builder: SnapshotBuilder::default(),
             selector: Selector::new(setup.selection.clone()),
             history: History::default(),
@@ -96,26 +99,20 @@ impl Pipeline {
         self.first_read_at.get_or_insert_with(Instant::now);
         let began = Instant::now();
         let mut reading = self.collect(plan);
-        if let Some(checks) = &plan.checks {
-            self.add_counted_throttling(&mut reading, began.elapsed());
-            self.run_checks(checks, &mut reading);
+        if !matches!(plan.log, LogSource::None) {
+            // A live view gets its second reading anyway.
+            if !plan.with_history {
+                self.add_counted_throttling(&mut reading, began.elapsed());
+            }
+            self.run_checks(plan, &mut reading);
         }
-
         let mut snapshot = reading.snapshot;
-        let log_origin = plan
-            .checks
-            .as_ref()
-            .map_or(LogOrigin::ThisMachine, |checks| checks.log.origin());
-        self.selector.narrow(&mut snapshot, log_origin)?;
+        self.selector.narrow(&mut snapshot, plan.log.origin())?;
         if plan.with_history {
             self.history.apply(&mut snapshot, seconds);
             snapshot.events = self.detector.observe(&snapshot, &[], seconds);
         }
-        if let Some(diagnosis) = plan
-            .checks
-            .as_ref()
-            .and_then(|checks| checks.diagnosis.as_ref())
-        {
+        if let Some(diagnosis) = plan.diagnosis() {
             crate::model::diagnosis::close(&mut snapshot, diagnosis);
         }
         Ok(snapshot)

@@ -37,6 +37,9 @@ pub struct Plan {
     pub rates_over: Option<Duration>,
     /// Adds averages and events, from the readings before.
     pub with_history: bool,
+    pub log: LogSource,
+    /// Older incidents in the log are left out.
+    pub since: Option<Moment>,
     pub checks: Option<Checks>,
 }
 
@@ -44,16 +47,12 @@ pub struct Plan {
 #[derive(Clone, Default)]
 pub struct Checks {
     pub expected_gpus: Option<usize>,
-    pub log: LogSource,
-    /// Older incidents in the log are left out.
-    pub since: Option<Moment>,
     /// Also looks at nodes, modules and libraries, and keeps only the findings that concern health.
     pub diagnosis: Option<Diagnosis>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub enum LogSource {
-    #[default]
     None,
     ThisMachine,
     /// One that the user brought, perhaps from another machine.
@@ -77,34 +76,44 @@ impl Plan {
         with_servers: true,
         rates_over: None,
         with_history: false,
+        log: LogSource::None,
+        since: None,
         checks: None,
     };
 
-    /// A snapshot and the bus. With `since`, also the kernel log.
-    pub fn for_monitoring(expected_gpus: Option<usize>, since: Option<Moment>) -> Plan {
-        let log = if since.is_some() {
-            LogSource::ThisMachine
-        } else {
-            LogSource::None
-        };
+    /// A snapshot with the kernel log, as every view that shows a GPU's health needs it.
+    pub fn with_health(since: Option<Moment>) -> Plan {
         Plan {
-            checks: Some(Checks {
-                expected_gpus,
-                log,
-                since,
-                diagnosis: None,
-            }),
+            log: LogSource::ThisMachine,
+            since,
             ..Plan::SNAPSHOT
         }
     }
 
-    pub fn for_diagnosis(checks: Checks) -> Plan {
+    /// Also looks for cards that are missing from the bus or have no driver.
+    pub fn for_monitoring(expected_gpus: Option<usize>, since: Option<Moment>) -> Plan {
+        Plan {
+            checks: Some(Checks {
+                expected_gpus,
+                diagnosis: None,
+            }),
+            ..Plan::with_health(since)
+        }
+    }
+
+    pub fn for_diagnosis(diagnosis: Diagnosis, expected_gpus: Option<usize>) -> Plan {
         Plan {
             processes: ProcessScan::DescriptorsAndMappings,
-
-            checks: Some(checks),
-            ..Plan::SNAPSHOT
+            checks: Some(Checks {
+                expected_gpus,
+                diagnosis: Some(diagnosis),
+            }),
+            ..Plan::with_health(None)
         }
+    }
+
+    pub(super) fn diagnosis(&self) -> Option<&Diagnosis> {
+        self.checks.as_ref()?.diagnosis.as_ref()
     }
 
     /// How long it can take if every step runs into its deadline.
@@ -112,10 +121,9 @@ impl Plan {
         let first_reading = self
             .rates_over
             .map_or(Duration::ZERO, |pause| timeout + pause);
-        let check_steps = self.checks.as_ref().map_or(0, |checks| {
-            1 + u32::from(checks.diagnosis.is_some())
-                + u32::from(matches!(checks.log, LogSource::ThisMachine))
-        });
+        let check_steps = u32::from(self.checks.is_some())
+            + u32::from(self.diagnosis().is_some())
+            + u32::from(matches!(self.log, LogSource::ThisMachine));
         first_reading + timeout + time_for_a_check(timeout) * check_steps
     }
 }

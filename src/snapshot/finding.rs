@@ -68,7 +68,7 @@ macro_rules! codes {
 // Each row stays on one line, because tests/cli/docs.rs reads the names from here.
 codes! {
     MemoryFree "memory-free" Machine "";
-    LowMemory "low-memory" Machine "Close or shrink the largest holder; `gpuwho` lists them.";
+    LowMemory "low-memory" Machine "Close or shrink the largest holder.";
     IdleHolder "idle-holder" Machine "Ask its owner whether the job still needs the GPU.";
     AllocatedUnused "allocated-unused" Machine "Ask its owner to request fewer GPUs, or to use them all.";
     Evicted "evicted" Machine "Free some VRAM, or restart the process that is named.";
@@ -85,7 +85,7 @@ codes! {
     MemoryErrors "memory-errors" Device "After an uncorrectable error, drain and reset the GPU; if it recurs, have the card replaced.";
     BadPages "bad-pages" Device "Drain and reset the GPU. If pages keep failing, have the card replaced.";
     XgmiErrors "xgmi-errors" Device "Drain and reset the GPUs of its hive. If the errors return, have the baseboard checked.";
-    GpuFailed "gpu-failed" Device "Read the kernel log with `gpuwho doctor`. Then end its jobs and reset it, or power the machine off and on.";
+    GpuFailed "gpu-failed" Device "End its jobs and reset it, or power the machine off and on.";
     NeedsRecovery "needs-recovery" Device "";
     RowRemap "row-remap" Device "";
     Fabric "fabric" Device "Check `systemctl status nvidia-fabricmanager` and its log; its version must be the driver's.";
@@ -111,7 +111,7 @@ codes! {
     GpuHang "gpu-hang" Device "If it is always one program, report it there; otherwise update kernel and firmware, and undo any overclocking.";
     GpuReset "gpu-reset" Device "Read the kernel log just before it, and restart the programs that used the GPU.";
     PageFault "page-fault" Machine "The program used a bad GPU address. Update it and its GPU libraries, or report it there.";
-    OutOfMemory "out-of-memory" Machine "Use less GPU memory; `gpuwho record` shows what fills it.";
+    OutOfMemory "out-of-memory" Machine "Use less GPU memory, as with a smaller model or batch.";
     FirmwareMissing "firmware-missing" Device "Install a newer linux-firmware package, rebuild the initramfs and reboot.";
     InitFailed "init-failed" Device "Read the kernel log just before it. Try a newer kernel and firmware, and check the card's power.";
     Xid "xid" Device "Look the number up in NVIDIA's list of Xid errors.";
@@ -131,11 +131,11 @@ codes! {
     BusyAgain "busy-again" Machine "";
     Stalled "stalled" Machine "Look at that process's log and stacks; if it is only forgotten, end it to free the memory.";
     CpuSpill "cpu-spill" Machine "Check that all of the model is on the GPU; if it does not fit, use a smaller one or a shorter context.";
-    GpuLost "gpu-lost" Device "Run `gpuwho doctor`.";
+    GpuLost "gpu-lost" Device "Power the machine off and on, unless the card was removed on purpose. If it recurs, check its power cables and riser.";
     GpuAppeared "gpu-appeared" Machine "";
     CommandEnded "command-ended" Machine "";
     Other "other" Machine "";
-    LogUnread "log-unread" Figures "Run as root on the host, or pipe the log in: journalctl -k | gpuwho doctor --log -";
+    LogUnread "log-unread" Figures "Only root on the host may read it. Others may be able to pipe it in: journalctl -k | gpuwho doctor --log -";
     ReadHung "read-hung" Figures "The driver is stuck. Look at the kernel log; a GPU reset or a reboot is usually needed.";
     Incomplete "incomplete" Figures "Try a longer --timeout.";
     Unreadable "unreadable" Figures "Look at the file that is named.";
@@ -231,6 +231,15 @@ impl Finding {
     pub fn about(gpu: &Gpu, severity: Severity, code: Code, predicate: impl AsRef<str>) -> Finding {
         let message = format!("{} {}", gpu.label(), predicate.as_ref());
         Finding::new(severity, code, message).on_gpu(&gpu.address)
+    }
+
+    /// The message, and behind a warning the code that `--ignore` takes.
+    pub fn message_with_code(&self) -> String {
+        if self.severity >= Severity::Warning && self.code != Code::Threshold {
+            format!("{} [{}]", self.message, self.code.name())
+        } else {
+            self.message.clone()
+        }
     }
 
     /// Whether it says why a listing lacks rows or figures.

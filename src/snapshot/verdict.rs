@@ -47,6 +47,8 @@ pub struct Verdict {
     pub reasons: Vec<String>,
     /// The devices whose health is unknown, with the reason.
     pub unchecked: Vec<String>,
+    /// The kernel log could not be read, or is empty.
+    pub lacks_log: bool,
 }
 
 /// The devices that the thresholds apply to. An NPU has neither memory nor a thermometer, so it is

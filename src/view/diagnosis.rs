@@ -26,7 +26,11 @@ pub fn text(snapshot: &Snapshot, theme: Theme) -> String {
         if needs_empty_line || (is_warning && !lines.is_empty()) {
             lines.push(Line::default());
         }
-        lines.extend(explained(finding, room));
+        let with_code = Finding {
+            message: finding.message_with_code(),
+            ..finding.clone()
+        };
+        lines.extend(explained(&with_code, room));
         needs_empty_line = is_warning;
     }
     theme.paint(lines)

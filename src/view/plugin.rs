@@ -25,7 +25,11 @@ fn harmless_in_status(character: char) -> char {
 pub fn render(snapshot: &Snapshot, thresholds: &Thresholds, verdict: &Verdict) -> String {
     let gpus = checked_devices(snapshot);
     let text = if verdict.reasons.is_empty() {
-        summary(&gpus, &verdict.unchecked)
+        let mut unchecked = verdict.unchecked.clone();
+        unchecked.extend(verdict.lacks_log.then(|| "the kernel log".into()));
+        summary(&gpus, &unchecked)
+    } else if verdict.lacks_log {
+        first_reasons(&verdict.reasons) + " Not checked: the kernel log."
     } else {
         first_reasons(&verdict.reasons)
     };

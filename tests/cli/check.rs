@@ -79,7 +79,7 @@ fn a_full_serving_node_is_ok_and_findings_can_be_muted() {
 }
 
 #[test]
-fn the_kernel_log_counts_only_on_request() {
+fn a_hang_that_recovered_long_ago_counts_only_on_request() {
     let others = "--gpu 0 --ignore hot,pcie-errors,unreadable";
     line(&scenes::sick(), others, 0);
     assert_contains(

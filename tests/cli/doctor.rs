@@ -40,8 +40,8 @@ fn a_healthy_box_gets_a_short_all_clear() {
 fn every_trouble_of_a_sick_box_is_found() {
     let json = diagnosis(&scenes::sick(), "", 2);
     let expected = "critical pcie-errors,critical off-bus,critical no-driver,warning unreadable,\
-                    warning hot,warning vram-unattributed,warning gpu-hang,warning node-missing,\
-                    warning holder-stopped,warning holder-blocked,info held-open";
+                    warning hot,warning vram-unattributed,warning node-missing,\
+                    warning holder-stopped,warning holder-blocked,info gpu-hang,info held-open";
     assert_eq!(codes(&json).join(","), expected);
     assert_has(
         finding(&json, "gpu-hang"),
@@ -108,7 +108,7 @@ fn a_missing_driver_is_explained() {
         machine.pci("0000:03:00.0", "1002:744c");
         machine.write(file, content);
         let json = diagnosis(&machine, "", 2);
-        assert_eq!(codes(&json), ["critical no-driver", "info log-unread"]);
+        assert_eq!(codes(&json), ["critical no-driver"]);
         assert_contains(&finding(&json, "no-driver")["message"], cause);
         assert_contains(machine.run("").err, "gpuwho doctor");
     }
@@ -235,7 +235,9 @@ fn nvidias_library_must_match_its_driver() {
 
 #[test]
 fn with_nothing_to_check_it_does_not_say_all_clear() {
-    let text = Machine::new().text("doctor --ignore no-gpu");
+    let machine = Machine::new();
+    machine.cleared("dev/kmsg");
+    let text = machine.text("doctor --ignore no-gpu");
     assert_contains(&text, "Nothing was checked: there is no GPU");
     assert_lacks(text, "All clear");
 }

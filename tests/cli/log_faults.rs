@@ -49,6 +49,14 @@ warning firmware-hang|SMU|amdgpu @: last message was failed ret is 65535
 warning firmware-hang|GuC|xe @: [drm] GT0: Schedule disable failed to respond, guc_id=2
 warning gpu-hang|0000:03:00.0|[9.0] Fence expiration time out i915-@:python3[1234]:4a!
 warning gpu-hang|queues|amdgpu @: amdgpu: Failed to evict queue 1
+warning gpu-hang|PID 7|[1.0] Fence expiration time out i915-@:a[7]:4a!|\
+[4.0] Fence expiration time out i915-@:a[7]:4c!|[20.0] i915 @: [drm] GPU HANG: ecode 1:1:1, in a [7]
+critical init-failed|vGPU host|NVRM: The NVIDIA GPU @ (PCI ID: 10de:1db4)|\
+NVRM: installed in this vGPU host system is not supported by|NVRM: open nvidia.ko.
+critical init-failed|is a vGPU|NVRM: The NVIDIA vGPU @ (PCI ID: 10de:27b8)|\
+NVRM: installed in this system is not supported by open
+critical off-bus|is lost|NVRM: GPU @: GspRmFree failed: paramsStatus=0x00000000; status=0x0000000f
+warning driver-error|0xffff|NVRM: GPU @: GspRmFree failed: status=0xffff
 critical resume-failed|resume|amdgpu @: not ready 65535ms after resume; giving up
 warning driver-error|IO_PAGE_FAULT|amdgpu @: AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x000f]
 warning driver-error|-110|amdgpu @: amdgpu: something new failed (-110)
@@ -281,4 +289,35 @@ fn firmware_that_an_adreno_finds_later_is_no_alarm() {
     ];
     only_finding(&lines[..1], "warning driver-error");
     assert_eq!(codes(&diagnose(&lines)), [""; 0]);
+}
+
+#[test]
+fn faults_of_devices_without_a_pci_address_are_found_too() {
+    for (line, kind, word) in [
+        (
+            "nvgpu: 17000000.gpu   f:30 [ERR]  TSG 8 generated a mmu fault",
+            "warning page-fault",
+            "17000000.gpu",
+        ),
+        (
+            "nvgpu: 17000000.gpu   f:30 [ERR]  odd",
+            "warning driver-error",
+            "\"odd\"",
+        ),
+        (
+            "[1.0] [nvidia-vgpu-vfio] 0000-0100: start failed. status: 0x0",
+            "warning driver-error",
+            "vGPU",
+        ),
+        (
+            "nvidia-nvswitch: Version mismatch, kernel version 1",
+            "warning nvidia-mismatch",
+            "fabric manager",
+        ),
+    ] {
+        assert_contains(
+            only_finding(&[line], kind)["message"].as_str().unwrap(),
+            word,
+        );
+    }
 }

@@ -26,6 +26,7 @@ mod live_keys;
 mod live_random;
 mod log_faults;
 mod log_forms;
+mod log_verdict;
 mod long_runs;
 mod lost_files;
 mod manual_answers;

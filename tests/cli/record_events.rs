@@ -56,7 +56,8 @@ fn a_fault_in_the_kernel_log_is_told_at_once_and_completed_later() {
     machine.amdgpu(CARD, 100);
     machine.write(
         "dev/kmsg",
-        "3,1,1000,-;NVRM: Xid (PCI:0000:01:00): 79, before the recording\n",
+        "3,1,1000,-;NVRM: Xid (PCI:0000:01:00): 79, before the recording\n\
+ 3,2,89999000000,-;NVRM: Xid (PCI:0000:02:00): 31, pid=7, name=over, MMU Fault\n",
     );
     let recorder = Recorder::of(&machine, "");
     let mut log = std::fs::File::options()
@@ -74,7 +75,12 @@ fn a_fault_in_the_kernel_log_is_told_at_once_and_completed_later() {
     recorder.wait_until("the outcome", |summary| {
         summary["findings"].to_string().contains("recovered")
     });
-    assert_eq!(codes(&recorder.stop()), ["warning gpu-hang"]);
+    let summary = recorder.stop();
+    assert_eq!(codes(&summary), ["critical xid", "warning gpu-hang"]);
+    assert_contains(
+        &finding(&summary, "xid")["message"],
+        "before the recording began",
+    );
 }
 
 #[test]

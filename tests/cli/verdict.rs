@@ -151,43 +151,6 @@ fn holders_are_told_only_where_they_matter() {
     assert_contains(machine.text("doctor --all"), "kept open by viewer (PID 40)");
 }
 
-/// Each row has the second card's health, and the log. `@` stands for its address.
-const LOGS: &str = "\
-ok|NVRM: Xid (PCI:@): 13, pid=7, name=a, Exception|NVRM: Xid (PCI:@): 43, pid=7, name=a, Ch 8
-ok|NVRM: Xid (PCI:@): 31, pid=7, name=a, MMU Fault
-ok|amdgpu @: [gfxhub] page fault (src_id:0, for process a pid 7 thread a pid 7)
-suspect|NVRM: Xid (PCI:@): 94, Contained|NVRM: Xid (PCI:@): 31, pid=7, name=a, MMU Fault
-suspect|amdgpu @: GPU fault detected: 146|amdgpu @: ring gfx timeout, signaled seq=1
-suspect|amdgpu @: GPU reset(1) failed|[drm] Initialized amdgpu 3.1 for @ on minor 1
-failed|amdgpu @: GPU reset(1) failed|[drm] Initialized amdgpu 3.1 for 0000:03:00.0 on minor 0
-failed|amdgpu @: GPU reset(1) failed|[drm] Initialized amdgpu 3.1 for @ on minor 1|\
-    amdgpu @: GPU reset(1) failed
-failed|amdgpu @: RAS records:9 exceed threshold:8|[drm] Initialized amdgpu 3.1 for @ on minor 1
-failed|i915 @: [drm] *ERROR* Failed to initialize GPU, declaring it wedged!|\
-    [drm] Initialized i915 1.6.0 for @ on minor 1
-failed|NVRM: GPU @: RmInitAdapter failed!|[drm] Initialized nvidia-drm 0.0.0 for @ on minor 1
-suspect|NVRM: Xid (PCI:@): 119, Timeout|nvidia-nvlink: Nvlink Core is being initialized|\
-    [drm] Initialized nvidia-drm 0.0.0 for @ on minor 1";
-
-#[test]
-fn a_logged_fault_counts_against_a_card_only_as_far_as_it_is_the_cards() {
-    for row in LOGS.lines() {
-        let (health, lines) = row.split_once('|').unwrap();
-        let lines = lines.replace('@', "0000:04:00.0");
-        let records = lines.split('|').map(|line| format!("3,1,5,-;{line}\n"));
-        let machine = two_cards();
-        machine.write("dev/kmsg", String::from_iter(records));
-        let json = machine.run("doctor --json").json();
-        assert_eq!(healths(&json), ["ok", health], "{row}");
-        let severity = if health == "failed" {
-            "critical"
-        } else {
-            "warning"
-        };
-        assert_eq!(json["findings"][0]["severity"], severity, "{row}");
-    }
-}
-
 #[test]
 fn a_given_log_without_a_gpu_driver_clears_nothing() {
     let summary = |log: &str| {

@@ -80,6 +80,7 @@ impl Machine {
             "MemTotal: 67108864 kB\nMemAvailable: 50331648 kB\n",
         );
         machine.write("proc/sys/kernel/hostname", "testbox\n");
+        machine.write("dev/kmsg", "6,1,5,-;Linux version 6.12\n");
         machine.write(
             "etc/passwd",
             "root:x:0:0::/:/bin/sh\ndev:x:1000:1000::/home/dev:/bin/sh\n",

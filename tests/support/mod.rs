@@ -12,6 +12,7 @@ pub mod run;
 pub mod scenes;
 pub mod script;
 pub mod smi;
+pub mod views;
 
 pub use machine::*;
 pub use run::*;

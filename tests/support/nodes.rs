@@ -49,7 +49,6 @@ fn open_cards(process: &Place<'_>, indexes: impl IntoIterator<Item = u32>) {
 pub fn node() -> Machine {
     let machine = Machine::new();
     machine.write("etc/passwd", PASSWD);
-    machine.write("dev/kmsg", "6,1,5,-;Linux version 6.12\n");
     machine
 }
 

@@ -144,3 +144,32 @@ fn the_json_agrees_with_the_reference_monitor() {
         .ok();
     assert_contains(ran.out, "200 passed, 0 failed");
 }
+
+#[test]
+fn real_logs_on_real_machines_get_one_verdict_in_every_view() {
+    let machines = machines();
+    let with_gpu = machines
+        .iter()
+        .filter(|(machine, _)| machine.run("--json").status == 0);
+    for (row, (machine, _)) in crate::index("kmsg-whole").iter().zip(with_gpu.cycle()) {
+        machine.write("dev/kmsg", "6,1,5,-;Linux version 6.12\n");
+        let warnings = || {
+            let mut codes = codes(&machine.json());
+            codes.retain(|code| !code.starts_with("info"));
+            codes
+        };
+        let without_log = warnings();
+        machine.write("dev/kmsg", &row["text"]);
+        views::agreed_healths(&|arguments| machine.command(arguments), &row["file"]);
+        if row["label"] == "healthy" {
+            assert_eq!(warnings(), without_log, "{}", row["file"]);
+        }
+        let given = Machine::new()
+            .command("doctor --log -")
+            .fed(row["text"].as_bytes());
+        if given.status == 2 {
+            assert_eq!(machine.run("check").status, 2, "{}", row["file"]);
+            assert_ne!(warnings(), without_log, "{}", row["file"]);
+        }
+    }
+}

@@ -39,6 +39,11 @@ fn record() {
 }
 
 #[test]
+fn verdict() {
+    run_cases("verdict");
+}
+
+#[test]
 fn node() {
     run_cases("node");
 }

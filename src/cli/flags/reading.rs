@@ -177,14 +177,8 @@ pub static FLAGS: &[Flag] = &[
     ),
     flag(
         "--since AGE",
-        &[Doctor, Gpus],
-        "Leave out older errors in the kernel log: 2h, 03:00 or a date",
-        |settings, value| set(&mut settings.since, value.moment()?),
-    ),
-    flag(
-        "--since AGE",
-        &[Check, Serve],
-        "Also judge the kernel log, this far back",
+        &[Snapshot, Gpus, Doctor, Check, Serve],
+        "Leave out older faults in the kernel log: 2h, 03:00 or a date",
         |settings, value| set(&mut settings.since, value.moment()?),
     ),
 ];

@@ -3,6 +3,7 @@
 use super::transcript::{Entry, Listing};
 use crate::kernel::log_line::{BOOT_BANNER, LogTime};
 use crate::sort::StableSort;
+use crate::units::SECONDS_PER_DAY;
 
 /// Two logs stamp one message at most this far apart.
 const SAME_MOMENT_SECONDS: f64 = 2.0;
@@ -34,6 +35,7 @@ pub fn oldest_first_and_once(mut listings: Vec<Listing>) -> Vec<String> {
             reverse(listing);
         }
     }
+    let mut listings = Vec::from_iter(listings.into_iter().flat_map(split_at_rotations));
     // A bug report lists the latest boot first. Its dmesg has no dates, and is of that boot.
     listings.stable_sort_by(|a, b| first_date(a).total_cmp(&first_date(b)));
 
@@ -87,6 +89,25 @@ fn reverse(listing: &mut Listing) {
         message.reverse();
     }
     listing.reverse();
+}
+
+/// `cat kern.log*` puts the newest file first. A clock that is set to another zone goes back by less
+/// than a day, so a longer step back is the start of another file.
+fn split_at_rotations(listing: Listing) -> Vec<Listing> {
+    let mut files = Vec::new();
+    let mut file = Vec::new();
+    let mut previous = f64::MIN;
+    for entry in listing {
+        if let LogTime::Unix(seconds) = entry.time {
+            if previous - seconds > SECONDS_PER_DAY as f64 {
+                files.push(std::mem::take(&mut file));
+            }
+            previous = seconds;
+        }
+        file.push(entry);
+    }
+    files.push(file);
+    files
 }
 
 fn first_date(listing: &Listing) -> f64 {

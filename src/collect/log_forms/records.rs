@@ -3,6 +3,7 @@
 //!
 //! They are read line by line, so that an excerpt which lacks its first or last brace still counts.
 
+use crate::kernel::log_line::LEVELS;
 use crate::os::lines::LONGEST_LINE;
 use crate::wire::json_reader::Value;
 use std::io::{self, BufRead, Read};
@@ -20,9 +21,11 @@ enum Field {
     UnixMicroseconds,
     SecondsSinceBoot,
     Cursor,
+    Host,
 }
 
-const FIELDS: [(&str, Field); 11] = [
+const FIELDS: [(&str, Field); 12] = [
+    ("_HOSTNAME", Field::Host),
     ("MESSAGE", Field::Message),
     ("PRIORITY", Field::Priority),
     ("_TRANSPORT", Field::Origin("kernel")),
@@ -34,10 +37,6 @@ const FIELDS: [(&str, Field); 11] = [
     ("pri", Field::Priority),
     ("fac", Field::Origin("kern")),
     ("time", Field::SecondsSinceBoot),
-];
-
-const LEVELS: [&str; 8] = [
-    "emerg", "alert", "crit", "err", "warn", "notice", "info", "debug",
 ];
 
 #[derive(PartialEq)]
@@ -53,6 +52,7 @@ struct Record {
     needs_priority: bool,
     priority: Option<u64>,
     microseconds: Option<u64>,
+    host: String,
     is_from_program: bool,
 }
 
@@ -228,6 +228,7 @@ impl Records {
             Field::Origin(of_kernel) => record.is_from_program |= value != of_kernel,
             Field::UnixMicroseconds => record.microseconds = number.map(|time| time as u64),
             Field::SecondsSinceBoot => record.microseconds = number.map(|time| (time * 1e6) as u64),
+            Field::Host => record.host = value.replace([',', ';', '\n'], ""),
             Field::Cursor => {
                 let time = value.split(';').find_map(|part| part.strip_prefix("t="));
                 record.microseconds = time.and_then(|time| u64::from_str_radix(time, 16).ok());
@@ -243,7 +244,11 @@ impl Record {
         }
         let message = self.message?.replace('\n', "\\x0a");
         let priority = self.priority.unwrap_or(DEFAULT_PRIORITY);
+        let host = self.host;
         Some(match self.microseconds {
+            Some(microseconds) if !host.is_empty() => {
+                format!("{priority},0,{microseconds},-,host={host};{message}")
+            }
             Some(microseconds) => format!("{priority},0,{microseconds},-;{message}"),
             None => format!("<{priority}>{message}"),
         })

@@ -79,7 +79,7 @@ impl Transcript {
         let width = line.len();
         let is_indented = line.starts_with(' ');
         let line = self.with_absolute_time(line.trim_start());
-        let Some(parsed) = log_line::dissect(&line, self.now) else {
+        let Some(parsed) = log_line::parse(&line, self.now) else {
             self.previous = Previous::Program;
             return;
         };

@@ -37,6 +37,9 @@ pub fn driver(text: &str) -> Option<Driver> {
     if text.starts_with("Fence expiration time out i915-") {
         return Some(Driver::I915);
     }
+    if text.starts_with("[nvidia-vgpu-vfio]") {
+        return Some(Driver::Nvidia);
+    }
     let Some(rest) = text.strip_prefix("[drm") else {
         return Driver::named(first_word(text));
     };
@@ -71,6 +74,7 @@ fn platform_device(text: &str) -> Option<String> {
         Some(start) => after(start, " for ")?,
         None if text.starts_with(['[', '*']) => return None,
         None if matches!(first_word(text), "adreno" | "platform") => return None,
+        None if text.starts_with("nvgpu: ") => text.split(' ').nth(1)?,
         None => text.split(' ').nth(1)?.strip_suffix(':')?,
     };
     name.contains('.').then(|| clean_name(name))
@@ -157,4 +161,17 @@ fn in_amd_report(text: &str) -> Option<Program> {
     let rest = after(text, "process ").or(after(text, "Process "))?;
     let (name, rest) = rest.split_once(" pid ")?;
     named(Some(name), first_word(rest))
+}
+
+/// The status with which a call inside NVIDIA's driver failed. Lines give it as `status=0x0000000f`,
+/// `status 0xf`, `[NV_ERR_GPU_IS_LOST] (0x0000000F)` or `failed! (0x62:0xf:2131)`.
+pub fn nvidia_status(lower: &str) -> Option<u32> {
+    let rest = after(lower, "] (0x")
+        .or_else(|| after(after(lower, "failed! (0x")?, ":0x"))
+        .or_else(|| {
+            let (_, rest) = lower.rsplit_once("status")?;
+            rest.trim_start_matches([' ', '=', ':']).strip_prefix("0x")
+        })?;
+    let mut digits = rest.split(|c: char| !c.is_ascii_hexdigit());
+    u32::from_str_radix(digits.next()?, 16).ok()
 }

@@ -10,7 +10,7 @@ pub use fields::Program;
 
 use super::fault::{Fault, Kind, Remedy};
 use super::gpu_driver::Driver;
-use super::xid;
+use super::xid::{self, Fatality};
 use crate::snapshot::finding::Severity;
 use crate::snapshot::sensors::Recovery;
 use crate::text::clean_name;
@@ -18,11 +18,20 @@ use fields::{after, before, first_word};
 use matching::{Table, Text};
 use std::sync::LazyLock;
 
+// sdk/nvstatuscodes.h of NVIDIA's open module.
+const STATUS_GPU_IS_LOST: u32 = 0x0f;
+const STATUS_NO_MEMORY: u32 = 0x51;
+/// No permission, a bad argument, not supported, and not found: the answers to a request that a
+/// healthy card refuses.
+const STATUSES_OF_REFUSAL: [u32; 4] = [0x1b, 0x1f, 0x56, 0x57];
+
 /// The lists of [`phrases`], ready to be searched.
 struct Tables {
     harmless: Table<()>,
     of_no_kind: Table<()>,
     untagged_errors: Table<()>,
+    minor_failures: Table<()>,
+    words_of_trouble: Table<()>,
     outcomes: Table<Outcome>,
     of_nvidia: Table<Kind>,
     of_nouveau: Table<Kind>,
@@ -36,6 +45,8 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
         harmless: Table::of(phrases::HARMLESS),
         of_no_kind: Table::of(phrases::OF_NO_KIND),
         untagged_errors: Table::of(phrases::UNTAGGED_ERRORS),
+        minor_failures: Table::of(phrases::MINOR_FAILURES),
+        words_of_trouble: Table::of(phrases::WORDS_OF_TROUBLE),
         outcomes: Table::new(phrases::OUTCOMES.iter().copied()),
         of_nvidia: kinds(phrases::OF_NVIDIA),
         of_nouveau: kinds(phrases::OF_NOUVEAU),
@@ -58,6 +69,8 @@ pub enum Outcome {
     ResetFailed,
     /// NVIDIA's driver has withdrawn its recovery action.
     Cleared,
+    /// The last holder of a card that was being removed has let go.
+    Released,
 }
 
 /// A line that is no fault itself, but changes how others are read.
@@ -67,13 +80,23 @@ pub enum Marker {
     Heading,
     /// The driver has started a device.
     Started,
-    /// NVIDIA's driver is being loaded, so its earlier troubles are over.
+    /// NVIDIA's module is being loaded, so its earlier troubles are over. It probes the cards next.
+    Loading,
+    /// NVIDIA's module has probed the cards, and has taken at least one.
     Loaded,
     /// A PCIe port had a fatal error. The devices behind it are told next.
     FatalAtPort,
     CrashBegins(&'static str),
     Frame(Driver),
     TraceEnds,
+}
+
+/// A GPU driver's line that no rule knows, and that healthy machines are not known to print.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unknown {
+    Neutral,
+    /// It has a word such as "failed".
+    Troubling,
 }
 
 #[derive(Debug, Default)]
@@ -87,6 +110,10 @@ pub struct Message {
     pub outcome: Option<Outcome>,
     pub vram_lost: bool,
     pub marker: Option<Marker>,
+    /// Its level, or a flood of it, can still make it an error.
+    pub unknown: Option<Unknown>,
+    /// It is an error only because it is repeated so often.
+    pub is_of_flood: bool,
 }
 
 impl Message {
@@ -134,7 +161,7 @@ pub fn parse(text: &str) -> Message {
 }
 
 fn marker(text: &str) -> Option<Marker> {
-    if text.starts_with("NVRM: The NVIDIA GPU") {
+    if text.starts_with("NVRM: The NVIDIA GPU") || text.starts_with("NVRM: The NVIDIA vGPU") {
         Some(Marker::Heading)
     } else if text.contains("[drm] Initialized ") && text.contains(" on minor ") {
         Some(Marker::Started)
@@ -142,6 +169,8 @@ fn marker(text: &str) -> Option<Marker> {
         // msm tries again when the root file system is there, and only then starts the GPU.
         Some(Marker::Started)
     } else if text.contains("Nvlink Core is being initialized") {
+        Some(Marker::Loading)
+    } else if text.starts_with("NVRM: loading NVIDIA") {
         Some(Marker::Loaded)
     } else {
         None
@@ -155,9 +184,18 @@ struct NumberedReport<'a> {
 }
 
 impl NumberedReport<'_> {
-    fn is_fatal(&self) -> bool {
-        let mut words = self.details.split([' ', ',']);
-        words.any(|word| word.eq_ignore_ascii_case("fatal"))
+    fn fatality(&self) -> Fatality {
+        let lower = self.details.to_ascii_lowercase();
+        if ["nonfatal", "non-fatal", "non fatal", "non_fatal"]
+            .iter()
+            .any(|word| lower.contains(word))
+        {
+            Fatality::Nonfatal
+        } else if lower.split([' ', ',']).any(|word| word == "fatal") {
+            Fatality::Fatal
+        } else {
+            Fatality::Unstated
+        }
     }
 }
 
@@ -181,11 +219,11 @@ fn read_xid(report: &NumberedReport, message: &mut Message) {
     }
     let earlier: Option<u32> = after(report.details, "caused by previous Xid ")
         .and_then(|rest| first_word(rest).parse().ok());
-    message.is_victim = earlier.is_some() || report.number == xid::CHANNEL_REMOVED;
+    message.is_victim = earlier.is_some() || xid::is_clean_up(report.number);
     message.fault = Some(match earlier {
-        // It has ended a program's work, so it was of the fatal sort.
-        Some(cause) => xid::fault(cause, true),
-        None => xid::fault(report.number, report.is_fatal()),
+        // A link's error ends programs either way. Only its own line says that it is fatal.
+        Some(cause) => xid::fault(cause, Fatality::Nonfatal),
+        None => xid::fault(report.number, report.fatality()),
     });
 }
 
@@ -198,7 +236,7 @@ fn switch_fault(report: &NumberedReport, address: Option<String>) -> Option<Faul
     let details = clean_name(report.details.trim_end_matches('.'));
     let subject = format!("{}{place}: {details}", report.number);
     let mut fault = Fault::new(Kind::SwitchXid, &subject);
-    if report.is_fatal() {
+    if report.fatality() == Fatality::Fatal {
         fault.severity = Severity::Critical;
         fault.remedy = Remedy::Advice(
             "End all jobs, and stop nvidia-fabricmanager. Then reset all GPUs and switches as root \
@@ -217,14 +255,33 @@ fn read_phrases(line: &str, message: &mut Message) {
     if !TABLES.of_no_kind.is_in(&text) {
         message.fault = known_fault(message.driver, line, &text);
     }
-    if !message.is_telling() && is_error(line, &text) {
-        message.fault = Some(Fault::new(Kind::UnknownError, &error_text(line)));
+    let status = line
+        .starts_with("NVRM")
+        .then(|| fields::nvidia_status(&text.lower))
+        .flatten();
+    if status == Some(STATUS_GPU_IS_LOST) {
+        message.fault = Some(Fault::new(Kind::Lost, ""));
+    }
+    if message.is_telling() {
+        return;
+    }
+    if status == Some(STATUS_NO_MEMORY) {
+        message.fault = Some(Fault::new(Kind::FailedAllocation, ""));
+    } else if is_error(line, &text, status) {
+        message.fault = Some(unknown_error(line));
+    } else if TABLES.words_of_trouble.is_in(&text) {
+        message.unknown = Some(Unknown::Troubling);
+    } else {
+        message.unknown = Some(Unknown::Neutral);
     }
 }
 
 fn known_fault(driver: Driver, line: &str, text: &Text) -> Option<Fault> {
     let own = match driver {
         Driver::Nvidia => TABLES.of_nvidia.first_in(text),
+        Driver::NvSwitch if text.lower.contains("version mismatch") => {
+            return Some(Fault::new(Kind::SwitchMismatch, ""));
+        }
         Driver::Nouveau => TABLES.of_nouveau.first_in(text),
         Driver::Msm | Driver::Soc => TABLES.of_soc.first_in(text),
         _ => None,
@@ -235,20 +292,25 @@ fn known_fault(driver: Driver, line: &str, text: &Text) -> Option<Fault> {
 }
 
 /// Words such as "failed" or "timeout" alone prove nothing: half of all healthy machines log them.
-fn is_error(line: &str, text: &Text) -> bool {
+fn is_error(line: &str, text: &Text, nvidia_status: Option<u32>) -> bool {
+    if line.starts_with("NVRM") {
+        let says_failed = text.lower.contains(" failed") || text.lower.contains(" timed out");
+        let is_refusal = nvidia_status.is_some_and(|status| STATUSES_OF_REFUSAL.contains(&status));
+        if says_failed && !is_refusal && !TABLES.minor_failures.is_in(text) {
+            return true;
+        }
+    }
     line.contains("*ERROR*")
         || TABLES.untagged_errors.is_in(text)
         || line.starts_with("nvidia-modeset: ERROR")
-        || (line.starts_with("NVRM")
-            && (text.lower.contains(" failed") || text.lower.contains(" timed out")))
 }
 
-/// The part of an error line that is worth quoting in a sentence.
-fn error_text(text: &str) -> String {
+/// An error of no known kind. Its subject is the part of the line that is worth quoting.
+pub fn unknown_error(text: &str) -> Fault {
     let text = before(text, " @ ").unwrap_or(text);
-    let starts = ["*ERROR* ", "ERROR: ", "NVRM: "];
+    let starts = ["*ERROR* ", "ERROR: ", "NVRM: ", "[ERR] "];
     let rest = starts.iter().find_map(|start| after(text, start));
-    clean_name(rest.unwrap_or(text).trim())
+    Fault::new(Kind::UnknownError, &clean_name(rest.unwrap_or(text).trim()))
 }
 
 #[cfg(test)]

@@ -37,7 +37,7 @@ pub fn marker(text: &str) -> Option<Marker> {
 /// A frame reads `function+0x1f/0x40 [module]`. One that starts with `?` is only a leftover on the
 /// stack.
 fn driver_of_frame(text: &str) -> Option<Driver> {
-    if text.starts_with('?') || text.starts_with("WARNING") {
+    if !text.contains(']') || text.starts_with('?') || text.starts_with("WARNING") {
         return None;
     }
     let (function, module) = text.rsplit_once(" [")?;

@@ -48,12 +48,18 @@ pub fn command_ended(status: u8, seconds: f64) -> Event {
     Finding::new(severity, Code::CommandEnded, message).fact_at(seconds)
 }
 
-pub fn log_unread(reason: &str) -> Event {
-    let message = "The kernel log cannot be read, so GPU faults are not recorded.";
-    Finding::new(Severity::Info, Code::LogUnread, message)
-        .advising("Record as root on the host.")
-        .showing(format!("/dev/kmsg: {reason}"))
-        .fact_at(0.0)
+/// The event for what the kernel log held when a recording began: that it cannot be read, or a
+/// fault from which a card has not recovered.
+pub fn before_the_start(mut finding: Finding) -> Option<Event> {
+    if finding.code == Code::LogUnread {
+        finding.message = "The kernel log cannot be read, so GPU faults are not recorded.".into();
+        finding = finding.advising("Record as root on the host.");
+    } else if finding.severity == Severity::Critical {
+        finding.message += " This was before the recording began.";
+    } else {
+        return None;
+    }
+    Some(finding.fact_at(0.0))
 }
 
 /// What a process did in the last second or so. The recorder supplies this, because it also follows

@@ -20,7 +20,7 @@ pub fn reset_step(driver: Driver, address: &str) -> Option<String> {
     ))
 }
 
-fn driver_of(gpu: &Gpu) -> Driver {
+pub fn driver_of(gpu: &Gpu) -> Driver {
     let name = gpu.driver.as_deref();
     name.and_then(Driver::named).unwrap_or_default()
 }

@@ -113,6 +113,12 @@ fn unattributed(
     if let Some(suspects) = suspects {
         return Some(suspects.named_in(finding, gpu));
     }
+    if sees_all {
+        finding = finding.advising(
+            "The driver keeps some memory for its programs. If this stays after they have ended, \
+             only a reload of the driver or a reboot frees it.",
+        );
+    }
     if sees_all && has_no_holder {
         finding.message += match possible_holders(snapshot, gpu).next() {
             None => " No program has it open, daemons aside.",

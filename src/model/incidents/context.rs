@@ -39,19 +39,25 @@ pub struct Context {
     /// From the first line of one of NVIDIA's long messages.
     heading_address: Option<String>,
     fatal_at_port: Option<LogTime>,
+    /// When NVIDIA's driver last ran out of memory, and in which line.
+    out_of_memory: Option<(LogTime, usize)>,
     crash: Option<Crash>,
     devices: Vec<Device>,
 }
 
 impl Context {
     /// Fills in what `message` leaves to the lines before it.
-    pub fn complete(&mut self, message: &mut Message, time: LogTime) {
+    pub fn complete(&mut self, message: &mut Message, line: Line) {
+        let time = line.time;
         match message.marker {
             Some(Marker::Heading) => self.heading_address = message.address.clone(),
             Some(Marker::FatalAtPort) => self.fatal_at_port = Some(time),
             _ => {}
         }
         self.note_device(message);
+        if self.is_echo_of_no_memory(message, line) {
+            message.fault = None;
+        }
         let Some(fault) = &mut message.fault else {
             return;
         };
@@ -66,6 +72,27 @@ impl Context {
         if fault.kind == Kind::BusError && self.fatal_at_port.is_some_and(is_just_before) {
             *fault = Fault::new(Kind::FatalBusError, "");
         }
+    }
+
+    /// When NVIDIA's driver runs out of memory, each caller on the way up logs a failed assertion.
+    fn is_echo_of_no_memory(&mut self, message: &Message, line: Line) -> bool {
+        let Some(fault) = message
+            .fault
+            .as_ref()
+            .filter(|_| message.driver == Driver::Nvidia)
+        else {
+            return false;
+        };
+        let follows = |(time, number): (LogTime, usize)| {
+            line.number <= number + 1 && is_within(time, line.time, 1.0)
+        };
+        let is_echo = fault.kind == Kind::UnknownError
+            && !fault.subject.contains("[NV_ERR_")
+            && self.out_of_memory.is_some_and(follows);
+        if is_echo || fault.code() == Code::OutOfMemory {
+            self.out_of_memory = Some((line.time, line.number));
+        }
+        is_echo
     }
 
     fn note_device(&mut self, message: &Message) {

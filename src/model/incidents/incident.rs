@@ -1,5 +1,6 @@
 //! One fault with all that followed from it, and the rules for what belongs to it.
 
+use super::Horizon;
 use crate::kernel::fault::{Fault, Kind, Remedy};
 use crate::kernel::gpu_driver::Driver;
 use crate::kernel::gpu_log::{Message, Outcome, Program};
@@ -20,19 +21,35 @@ const FAILED_SECONDS: f64 = 3600.0;
 const MOST_EVIDENCE: usize = 5;
 const MOST_CONSEQUENCES: usize = 8;
 const MOST_VICTIMS: usize = 4;
+/// A command may follow a flood for months, so older repeats are only counted.
+const MOST_TIMES: usize = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     /// Counted from 1.
     pub number: usize,
     pub time: LogTime,
+    pub host: Option<&'a str>,
     /// With its prefix.
     pub text: &'a str,
+}
+
+/// What a log shows to have ended a fault.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Repair {
+    /// The driver has started the device afresh, after a rebind, a reload or a reboot.
+    Restarted,
+    /// NVIDIA's module was loaded again, which it logs without naming a card.
+    Reloaded,
+    Reset,
+    /// The driver has said that the device needs nothing more.
+    Cleared,
 }
 
 #[derive(Clone)]
 pub struct Incident {
     pub driver: Driver,
+    pub host: Option<String>,
     pub address: Option<String>,
     pub cause: Fault,
     /// The other faults that followed, each once.
@@ -45,16 +62,22 @@ pub struct Incident {
     pub victims: Vec<Program>,
     pub outcome: Option<Outcome>,
     pub vram_lost: bool,
+    /// Its lines are errors only because there are so many.
+    pub is_flood: bool,
     pub ring_reset_failed: bool,
-    /// The driver has started the device afresh since.
-    pub was_restarted: bool,
+    /// What has since ended a fault that does not pass by itself.
+    pub repair: Option<Repair>,
+    /// It needs no repair, and has not recurred for a while.
+    pub is_history: bool,
     pub evidence: Vec<String>,
     pub first_line: usize,
     pub last_line: usize,
-    /// When each repeat was last heard of. Each unknown error counts as a repeat.
-    pub times: Vec<LogTime>,
+    /// When each of the latest repeats was last heard of. Each unknown error counts as a repeat.
+    times: Vec<LogTime>,
+    /// How many repeats came before those.
+    earlier_repeats: usize,
     began: LogTime,
-    latest: LogTime,
+    pub(super) latest: LogTime,
 }
 
 /// Times that cannot be compared count as close, since a paste often has none.
@@ -75,7 +98,13 @@ fn is_momentary(fault: &Fault) -> bool {
     is_programs_doing(fault)
         || matches!(
             fault.kind,
-            RingTimeout | Hang | JobTimeout | EngineReset | RefusedWork | VersionMismatch
+            RingTimeout
+                | Hang
+                | JobTimeout
+                | EngineReset
+                | RefusedWork
+                | VersionMismatch
+                | PinningRefused
         )
 }
 
@@ -83,7 +112,14 @@ fn is_momentary(fault: &Fault) -> bool {
 fn is_cleanup(fault: &Fault) -> bool {
     use Kind::*;
     matches!(fault.kind, EngineReset | JobTimeout | ChannelFault)
-        || matches!(fault.xid, Some(xid::CHANNEL_STOPPED | xid::CHANNEL_REMOVED))
+        || fault
+            .xid
+            .is_some_and(|xid| xid == xid::CHANNEL_STOPPED || xid::is_clean_up(xid))
+}
+
+/// Whether the driver only refused a program something, which leads to nothing else.
+fn is_refusal(fault: &Fault) -> bool {
+    matches!(fault.code(), Code::OutOfMemory | Code::NvidiaMismatch)
 }
 
 /// Orders faults by how much they ask of the administrator.
@@ -104,6 +140,7 @@ impl Incident {
     pub fn new(cause: Fault, message: Message, line: Line) -> Incident {
         let mut incident = Incident {
             driver: message.driver,
+            host: line.host.map(String::from),
             address: None,
             cause,
             consequences: Vec::new(),
@@ -112,9 +149,12 @@ impl Incident {
             victims: Vec::new(),
             outcome: None,
             vram_lost: false,
+            is_flood: message.is_of_flood,
             ring_reset_failed: false,
             evidence: Vec::new(),
-            was_restarted: false,
+            repair: None,
+            is_history: false,
+            earlier_repeats: 0,
             first_line: line.number,
             last_line: line.number,
             times: vec![line.time],
@@ -142,19 +182,59 @@ impl Incident {
     }
 
     pub fn severity(&self) -> Severity {
-        // A reset that succeeds has resumed the GPU after all.
-        if self.was_restarted || self.is_end_of_reset(self.worst()) {
+        if self.is_history {
+            Severity::Info
+        } else if self.repair.is_some() || self.is_end_of_reset(self.worst()) {
+            // A reset that succeeds has resumed the GPU after all.
             Severity::Warning
         } else if self.has_failed_reset() {
             Severity::Critical
-        } else if self.outcome == Some(Outcome::Cleared) {
-            self.worst().severity.min(Severity::Warning)
         } else {
             self.worst().severity
         }
     }
 
-    fn has_fault(&self, is_it: &dyn Fn(&Fault) -> bool) -> bool {
+    /// How often it happened.
+    pub fn count(&self) -> usize {
+        self.earlier_repeats + self.times.len()
+    }
+
+    /// Forgets the repeats before `horizon`. False if none is left.
+    pub fn keep_since(&mut self, horizon: Horizon) -> bool {
+        let count = self.times.len();
+        self.times.retain(|&time| !horizon.is_after(time));
+        if self.times.len() < count {
+            self.earlier_repeats = 0;
+        }
+        !self.times.is_empty()
+    }
+
+    pub fn ended_before(&self, horizon: Horizon) -> bool {
+        self.times.iter().all(|&time| horizon.is_after(time))
+    }
+
+    fn add_times(&mut self, times: &[LogTime]) {
+        self.times.extend(times);
+        if self.times.len() >= 2 * MOST_TIMES {
+            self.earlier_repeats += self.times.drain(..self.times.len() - MOST_TIMES).len();
+        }
+    }
+
+    /// Early in a boot a machine may not know its name, and some logs add the domain.
+    pub fn may_be_on(&self, host: Option<&str>) -> bool {
+        let short = |host: &str| host.split('.').next().unwrap_or(host).to_ascii_lowercase();
+        let is_address = |host: &str| host.parse::<std::net::IpAddr>().is_ok();
+        match (self.host.as_deref(), host) {
+            (Some(own), Some(other)) if own != other => {
+                !is_address(own)
+                    && (short(own) == short(other)
+                        || [short(own), short(other)].contains(&"localhost".into()))
+            }
+            _ => true,
+        }
+    }
+
+    pub(super) fn has_fault(&self, is_it: &dyn Fn(&Fault) -> bool) -> bool {
         is_it(&self.cause) || self.consequences.iter().any(is_it)
     }
 
@@ -169,23 +249,6 @@ impl Incident {
             )
     }
 
-    /// Takes note that the driver says it has started the device. `load_line` is where the machine
-    /// last booted, or NVIDIA's module was last loaded.
-    pub fn note_start(&mut self, load_line: usize, time: LogTime) {
-        let is_of_a_start = |fault: &Fault| fault.code().is_of_a_start();
-        let is_new_start = match self.driver {
-            // It says so of a failed card too, whenever nvidia-drm is loaded.
-            Driver::Nvidia => self.last_line < load_line,
-            // It goes on to drive the displays of a GPU that it has just given up on.
-            Driver::I915 if self.has_fault(&is_of_a_start) => {
-                self.last_line < load_line || !self.is_recent(time, OUTCOME_SECONDS)
-            }
-            _ => true,
-        };
-        let is_lasting = self.has_fault(&|fault| fault.kind == Kind::BadPageLimit);
-        self.was_restarted |= is_new_start && !is_lasting && self.severity() == Severity::Critical;
-    }
-
     pub fn is_unknown_errors(&self) -> bool {
         self.cause.kind == Kind::UnknownError
     }
@@ -194,12 +257,18 @@ impl Incident {
         is_within(self.latest, time, seconds)
     }
 
-    fn has_recovered(&self) -> bool {
+    pub(super) fn has_recovered(&self) -> bool {
         use Outcome::*;
-        matches!(
-            self.outcome,
-            Some(ResetSucceeded | RingReset | SoftRecovered | Cleared)
-        )
+        self.repair.is_some()
+            || matches!(
+                self.outcome,
+                Some(ResetSucceeded | RingReset | SoftRecovered | Cleared)
+            )
+    }
+
+    /// i915 logs each request that took too long, and finds the hang behind them seconds later.
+    fn awaits_hang_check(&self) -> bool {
+        self.driver == Driver::I915 && self.cause.kind == Kind::JobTimeout && self.outcome.is_none()
     }
 
     /// For how long after its latest line more trouble is put down to it.
@@ -208,7 +277,10 @@ impl Incident {
             SAME_FAULT_SECONDS
         } else if self.severity() == Severity::Critical {
             FAILED_SECONDS
-        } else if self.outcome == Some(Outcome::ResetBegun) || !is_momentary(&self.cause) {
+        } else if self.outcome == Some(Outcome::ResetBegun)
+            || !is_momentary(&self.cause)
+            || self.awaits_hang_check()
+        {
             OUTCOME_SECONDS
         } else {
             SAME_FAULT_SECONDS
@@ -216,14 +288,15 @@ impl Incident {
     }
 
     /// Whether `message` can be about the same device.
-    pub fn may_concern(&self, message: &Message, time: LogTime) -> bool {
+    pub fn may_concern(&self, message: &Message, line: Line) -> bool {
         let is_same_driver =
             self.driver.may_be(message.driver) || message.driver.may_be(self.driver);
-        match (&self.address, &message.address) {
+        let is_same_device = match (&self.address, &message.address) {
             (Some(own), Some(other)) => own == other,
-            (None, Some(_)) => is_same_driver && self.is_recent(time, SAME_FAULT_SECONDS),
+            (None, Some(_)) => is_same_driver && self.is_recent(line.time, SAME_FAULT_SECONDS),
             (_, None) => is_same_driver,
-        }
+        };
+        is_same_device && self.may_be_on(line.host)
     }
 
     /// Whether `message`, which concerns the same device, is a part of this incident.
@@ -235,10 +308,10 @@ impl Incident {
             return self.is_recent(time, self.reach_seconds())
                 && self.explains(fault, message, time);
         }
-        let can_be_reset = self.cause.severity > Severity::Info
-            && !matches!(self.cause.kind, Kind::RefusedWork | Kind::VersionMismatch);
+        let can_be_reset = self.cause.severity > Severity::Info && !is_refusal(&self.cause);
         match message.outcome {
             Some(Outcome::Cleared) => self.cause.xid.is_some(),
+            Some(Outcome::Released) => self.cause.kind == Kind::RemovedInUse,
             Some(Outcome::ResetBegun) if self.has_recovered() => false,
             _ => can_be_reset && self.is_recent(time, OUTCOME_SECONDS),
         }
@@ -260,13 +333,18 @@ impl Incident {
                     Kind::MissingFirmware,
                     Kind::FailedStart | Kind::FailedGspBoot
                 ) | (Kind::PassedThrough, Kind::OtherDriver)
+                    | (Kind::IgnoredFunction, Kind::FailedStart)
             );
             return (fault == cause || follows) && self.is_recent(time, SAME_FAULT_SECONDS);
         }
         if fault.kind == Kind::UnknownError {
             return true;
         }
-        if self.outcome == Some(Outcome::Cleared) || (self.has_recovered() && is_momentary(fault)) {
+        if self.awaits_hang_check() && matches!(fault.kind, Kind::JobTimeout | Kind::Hang) {
+            return true;
+        }
+        let is_new = is_momentary(fault) || fault.severity == Severity::Critical;
+        if self.outcome == Some(Outcome::Cleared) || (self.has_recovered() && is_new) {
             return false;
         }
         if fault == cause && is_momentary(cause) && !message.is_victim {
@@ -301,10 +379,10 @@ impl Incident {
         }
         match (cause.kind, fault.kind) {
             (Kind::EngineReset, Kind::JobTimeout) | (Kind::Hang, Kind::ChannelFault) => true,
-            (Kind::RefusedWork | Kind::VersionMismatch, _) => false,
+            _ if is_refusal(cause) => fault == cause,
             _ if is_momentary(cause) => !is_momentary(fault),
             // A removed channel or a hot card explains nothing that comes after it.
-            _ if cause.xid == Some(xid::CHANNEL_REMOVED) => fault == cause,
+            _ if cause.xid.is_some_and(xid::is_clean_up) => fault == cause,
             (Kind::HeatThrottling, kind) => kind == Kind::HeatThrottling,
             _ => fault == cause || self.is_recent(time, SAME_FAULT_SECONDS) || message.is_victim,
         }
@@ -334,7 +412,7 @@ impl Incident {
             self.latest = line.time;
         }
         if is_noise && self.is_unknown_errors() {
-            self.times.push(line.time);
+            self.add_times(&[line.time]);
         } else if let Some(time) = self.times.last_mut() {
             *time = self.latest;
         }
@@ -356,6 +434,9 @@ impl Incident {
 
     fn add_outcome(&mut self, outcome: Outcome) {
         self.ring_reset_failed |= outcome == Outcome::RingResetFailed;
+        if outcome == Outcome::ResetFailed {
+            self.repair = None;
+        }
         // i915 names the guilty context after any reset, which says nothing of the reset's size.
         if outcome != Outcome::EngineReset || self.outcome.is_none() {
             self.outcome = Some(outcome);
@@ -364,17 +445,23 @@ impl Incident {
 
     fn add_fault(&mut self, fault: Fault) {
         if self.is_end_of_reset(&fault) {
-            self.outcome = Some(Outcome::ResetFailed);
+            self.add_outcome(Outcome::ResetFailed);
         }
         match (self.cause.kind, fault.kind) {
             (Kind::MissingFirmware, Kind::FailedStart | Kind::FailedGspBoot) => {
                 self.cause = Fault::new(Kind::MissingVitalFirmware, &self.cause.subject);
             }
             // The later line says better what happened.
-            (Kind::EngineReset, Kind::JobTimeout) => self.cause = fault,
+            (Kind::EngineReset, Kind::JobTimeout) | (Kind::JobTimeout, Kind::Hang) => {
+                self.cause = fault
+            }
             (Kind::FailedStart, _) if fault.code() == Code::InitFailed => self.cause = fault,
             // This only counts the cards that were left alone on purpose.
-            (Kind::PassedThrough, _) => {}
+            (Kind::PassedThrough | Kind::IgnoredFunction, _) => {}
+            // A victim's line names the Xid again, without saying whether that was fatal.
+            _ if fault.xid.is_some()
+                && fault.xid == self.cause.xid
+                && weight(&fault) < weight(&self.cause) => {}
             // A reset tests the rings of the hung GPU first, and its outcome is what counts.
             (_, Kind::RingTest) if self.outcome == Some(Outcome::ResetBegun) => {}
             _ if is_programs_doing(&self.cause) && is_cleanup(&fault) => {}
@@ -416,7 +503,10 @@ impl Incident {
     }
 
     pub fn repeats(&self, earlier: &Incident) -> bool {
-        if self.driver != earlier.driver || self.address != earlier.address {
+        if self.driver != earlier.driver
+            || self.address != earlier.address
+            || !self.may_be_on(earlier.host.as_deref())
+        {
             return false;
         }
         if self.is_unknown_errors() {
@@ -431,13 +521,17 @@ impl Incident {
 
     /// The latest repeat gives the evidence, except that unknown errors are all worth a quote.
     pub fn add_repeat(&mut self, mut later: Incident) {
-        self.times.append(&mut later.times);
+        self.add_times(&later.times);
+        self.earlier_repeats += later.earlier_repeats;
+        // Rotated files may be joined with the newest first.
+        let is_older = matches!((self.latest, later.latest), (LogTime::Unix(own), LogTime::Unix(other)) if other < own);
         if self.is_unknown_errors() {
             for line in &later.evidence {
                 self.quote(line);
             }
-        } else {
+        } else if !is_older {
             later.times = std::mem::take(&mut self.times);
+            later.earlier_repeats = self.earlier_repeats;
             later.first_line = self.first_line;
             *self = later;
         }

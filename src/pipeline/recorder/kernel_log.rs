@@ -1,18 +1,18 @@
-//! Follows the kernel log from the start of a recording on.
+//! Turns the faults that the kernel logs during a recording into events.
 
-use crate::collect::kernel_log::{is_about_a_fault, is_about_sleep};
 use crate::model::events::faults::Burst;
+use crate::model::findings;
 use crate::os::clock;
-use crate::os::lines::Lines;
 use crate::os::reader::Reader;
+use crate::pipeline::kernel_log::FollowedLog;
+use crate::snapshot::Snapshot;
 use crate::snapshot::event::Event;
+use crate::snapshot::finding::Severity;
 use crate::trace::BurstRevision;
 use std::time::{Duration, Instant};
 
 /// A log that grows faster than it can be read must not hold up the samples.
 const MOST_TIME: Duration = Duration::from_millis(500);
-/// When faults flood the log, the first lines of each second are enough to explain them.
-const MOST_LINES: usize = 100;
 
 /// All events of the latest burst, including those that were reported before.
 pub struct Faults {
@@ -20,47 +20,47 @@ pub struct Faults {
     pub burst: BurstRevision,
 }
 
-pub struct KernelLog {
-    lines: Lines,
+pub struct FaultWatch {
+    log: FollowedLog,
+    reader: Reader,
     burst: Burst,
     revision: u64,
 }
 
-impl KernelLog {
-    pub fn open(reader: &mut Reader) -> rustix::io::Result<KernelLog> {
-        Ok(KernelLog {
-            lines: reader.kernel_log_from_now()?,
+impl FaultWatch {
+    /// `log` has been read up to the start of the recording.
+    pub fn new(log: FollowedLog, reader: Reader) -> FaultWatch {
+        FaultWatch {
+            log,
+            reader,
             burst: Burst::default(),
             revision: 0,
-        })
+        }
+    }
+
+    /// Lowers the findings on error counts that a reset has outdated.
+    pub fn excuse_old_counts(&self, snapshot: &mut Snapshot) {
+        if snapshot.worst_severity() == Severity::Critical
+            && let Some(log) = self.log.so_far()
+        {
+            findings::log::excuse_old_counts(&log, snapshot, false);
+        }
     }
 
     /// Returns `None` unless there are new faults. `seconds` is the time in the recording.
     pub fn poll(&mut self, seconds: f64) -> Option<Faults> {
-        let lines = self.new_fault_lines();
-        if lines.is_empty() {
+        let look = self.log.look(&mut self.reader, Instant::now() + MOST_TIME);
+        if look.new_fault_lines.is_empty() {
             return None;
         }
-        let events = self.burst.extend(lines, seconds, clock::now());
+        let events = self
+            .burst
+            .extend(look.new_fault_lines, seconds, clock::now());
         self.revision += 1;
         let burst = BurstRevision {
             number: self.burst.number,
             revision: self.revision,
         };
         Some(Faults { events, burst })
-    }
-
-    fn new_fault_lines(&mut self) -> Vec<Vec<u8>> {
-        let started = Instant::now();
-        let mut fault_lines = Vec::new();
-        while let Ok(Some(line)) = self.lines.next() {
-            if fault_lines.len() < MOST_LINES && is_about_a_fault(line) && !is_about_sleep(line) {
-                fault_lines.push(line.to_vec());
-            }
-            if started.elapsed() > MOST_TIME {
-                break;
-            }
-        }
-        fault_lines
     }
 }

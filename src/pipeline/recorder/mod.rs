@@ -5,7 +5,7 @@ mod kernel_log;
 mod sampler;
 
 use super::Pipeline;
-use super::plan::{Plan, Search};
+use super::plan::{Plan, Search, time_for_a_check};
 use super::schedule::next_tick;
 use crate::collect::process_table;
 use crate::collect::tracking::{GpuHolders, Interest};
@@ -13,10 +13,10 @@ use crate::kernel::cmdline;
 use crate::model::events::{self, CpuUse, EventDetector};
 use crate::model::findings;
 use crate::os::files::IfExists;
+use crate::os::lock;
 use crate::os::messages::{Message, Request};
 use crate::os::reader::{Reader, ran_out_of_descriptors};
 use crate::os::worker::Front;
-use crate::os::{lock, reason};
 use crate::snapshot::Snapshot;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::Severity;
@@ -26,7 +26,7 @@ use crate::trace::store::Store;
 use crate::trace::writer::{About, Probe, RecordingWriter};
 use crate::units::{Bytes, Pid};
 use feeds::Feeds;
-use kernel_log::{Faults, KernelLog};
+use kernel_log::{FaultWatch, Faults};
 use sampler::Sampler;
 use std::ffi::OsString;
 use std::path::Path;
@@ -53,7 +53,7 @@ pub struct Recording<'a> {
 
 /// The longest time from the first snapshot until the recorder is ready.
 pub fn time_to_start(timeout: Duration) -> Duration {
-    timeout + sampler::LONGEST_WAIT
+    timeout + time_for_a_check(timeout) + sampler::LONGEST_WAIT
 }
 
 /// The longest time from the request to stop until the recorder has ended. One snapshot may be
@@ -70,8 +70,8 @@ pub fn record(
 ) -> Result<u8, String> {
     let mut reader = Reader::unwatched(pipeline.lanes.root().clone());
     check_pids(recording.pids, &mut reader)?;
-    let snapshot = pipeline.collect(&Plan::SNAPSHOT).snapshot;
-    let mut recorder = Recorder::start(pipeline, recording, &snapshot, &mut reader)?;
+    let mut snapshot = pipeline.collect(&Plan::SNAPSHOT).snapshot;
+    let mut recorder = Recorder::start(pipeline, recording, &mut snapshot, reader)?;
     recorder.observe(snapshot, Search::Full);
     front.send(Message::Ready);
 
@@ -124,7 +124,7 @@ struct Recorder<'a> {
     sampler: Sampler,
     probe: GpuProbe,
     detector: EventDetector,
-    log: Option<KernelLog>,
+    log: Option<FaultWatch>,
     gpu_period: Duration,
     /// How late a snapshot may be before the delay counts as a pause.
     slack: Duration,
@@ -138,8 +138,8 @@ impl<'a> Recorder<'a> {
     fn start(
         pipeline: &Pipeline,
         recording: &'a Recording<'a>,
-        snapshot: &Snapshot,
-        reader: &mut Reader,
+        snapshot: &mut Snapshot,
+        mut reader: Reader,
     ) -> Result<Recorder<'a>, String> {
         let about = About {
             hostname: snapshot.host.hostname.clone(),
@@ -148,13 +148,21 @@ impl<'a> Recorder<'a> {
         };
         let store = Store::create(recording.target, recording.max_size, recording.if_exists)?;
         let mut writer = RecordingWriter::new(store, about)?;
-        let log = KernelLog::open(reader).map_err(reason);
-        if let Err(reason) = &log
-            && !snapshot.gpus.is_empty()
-        {
-            writer.event(&events::log_unread(reason));
+        // Later snapshots lack these findings, so the detector would take them to be over.
+        let of_readings = std::mem::take(&mut snapshot.findings);
+        pipeline.check_log(snapshot, &Plan::with_health(None));
+        let of_log = std::mem::replace(&mut snapshot.findings, of_readings);
+        for event in of_log.into_iter().filter_map(events::before_the_start) {
+            writer.event(&event);
         }
-        let feeds = Feeds::new(pipeline, recording, snapshot, reader, writer.boot_origin)?;
+        let feeds = Feeds::new(
+            pipeline,
+            recording,
+            snapshot,
+            &mut reader,
+            writer.boot_origin,
+        )?;
+        let has_log = snapshot.checked.log_lines.is_some();
         let writer = Arc::new(Mutex::new(writer));
         Ok(Recorder {
             recording,
@@ -162,7 +170,7 @@ impl<'a> Recorder<'a> {
             writer,
             probe: GpuProbe::default(),
             detector: EventDetector::with_opening_state(),
-            log: log.ok(),
+            log: has_log.then(|| FaultWatch::new(pipeline.kernel_log.clone(), reader)),
             gpu_period: recording.period,
             slack: pipeline.config.timeout + SEARCH_EVERY,
             has_complained: false,
@@ -212,6 +220,9 @@ impl<'a> Recorder<'a> {
             _ => None,
         };
 
+        if let Some(log) = &self.log {
+            log.excuse_old_counts(&mut snapshot);
+        }
         let mut writer = lock(&self.writer);
         writer.pace(Probe::Gpus, self.gpu_period, self.slack);
         let elapsed = writer.begin(Probe::Gpus, at);

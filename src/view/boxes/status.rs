@@ -11,7 +11,7 @@ use crate::view::theme::{severity_style, severity_symbol};
 /// Warnings are always shown in full.
 const MOST_ALIKE: usize = 2;
 const ENOUGH_LINES: usize = 2;
-const NOTHING: &str = "Nothing to report. `gpuwho doctor` also reads the kernel log.";
+const NOTHING: &str = "Nothing to report.";
 
 /// A message after the symbol of its severity.
 pub fn marked(severity: Severity, message: &str, room: usize) -> Vec<Line> {
