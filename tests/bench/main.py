@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import kernel_log
 import nvidia
 import recording
 import scanning
@@ -23,9 +24,12 @@ SHARED = Path(os.environ.get("GPUWHO_SHARED", REPOSITORY.parent / "shared"))
 
 def main(scratch: Path) -> None:
     gpuwho, unpaced = (str(Path(path).resolve()) for path in sys.argv[1:3])
-    parts = sys.argv[3:] or ["nvidia", "record", "page", "week", "quiet", "busy"]
+    parts = sys.argv[3:] or ["nvidia", "record", "page", "week", "log", "quiet", "busy"]
     os.environ.pop("OLLAMA_HOST", None)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    # The kernel log has a budget of its own, so the others are measured without this machine's.
+    if Path("/dev/kmsg").exists():
+        subprocess.run(["mount", "--bind", "/dev/null", "/dev/kmsg"], check=True)
     root, floor = scratch / "root", str(scratch / "floor")
     with open(REPOSITORY / "fixtures/desktop.tree") as tree:
         subprocess.run([REPOSITORY / "fixtures/unpack", root], stdin=tree, check=True)
@@ -50,6 +54,8 @@ def main(scratch: Path) -> None:
         weeks.a_week(gpuwho, SHARED / "tools", scratch)
     elif "week" in parts:
         heading("Not measured: a week, which needs the shared tools")
+    if "log" in parts:
+        kernel_log.both(gpuwho, root, scratch)
     if "record" in parts:
         (scratch / "sys/class/drm").mkdir(parents=True)
         (scratch / "sys/bus/pci/devices").mkdir(parents=True)
