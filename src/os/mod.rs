@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod allocator;
+mod byte_locks;
 pub mod child;
 pub mod clock;
 mod descriptors;

@@ -10,11 +10,11 @@
 //! A program that gpuwho runs inherits such a lock. Its notice is that it was killed and is still
 //! there.
 
+use super::byte_locks::{self, LockOwner};
 use super::clock;
 use super::root::Root;
-use rustix::fd::{AsRawFd, OwnedFd};
+use rustix::fd::OwnedFd;
 use rustix::fs::{self, Mode, OFlags};
-use std::ffi::{c_int, c_short};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::path::Path;
@@ -29,27 +29,6 @@ const TICKS_PER_SECOND: f64 = 10.0;
 
 /// Each user has this many bytes to lock, one for each possible thread ID.
 const THREAD_IDS: i64 = 1 << 22;
-/// A user who takes many locks must not be able to slow another's run.
-const MOST_QUESTIONS: usize = 256;
-
-const F_OFD_GETLK: c_int = 36;
-const F_OFD_SETLK: c_int = 37;
-const F_RDLCK: c_short = 0;
-const F_WRLCK: c_short = 1;
-const F_UNLCK: c_short = 2;
-
-#[repr(C)]
-struct ByteLock {
-    kind: c_short,
-    whence: c_short,
-    start: i64,
-    length: i64,
-    pid: c_int,
-}
-
-unsafe extern "C" {
-    fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
-}
 
 /// Tells one root folder from another, by whatever path it was reached.
 #[derive(Clone, Copy)]
@@ -193,26 +172,13 @@ pub fn age_of_stuck_program(root: &Path, name: &str) -> Option<Duration> {
 
 fn point_to(folder: &OwnedFd, thread: u32) -> Option<()> {
     let byte = own_bytes().start + i64::from(thread);
-    ask(folder, F_OFD_SETLK, F_RDLCK, byte..byte + 1).map(drop)
+    byte_locks::take(folder, byte, LockOwner::OpenFile).ok()
 }
 
 fn threads_pointed_to(folder: &OwnedFd) -> Vec<u32> {
-    let mut threads = Vec::new();
     let own = own_bytes();
-    let mut unsearched = vec![own.clone()];
-    for _ in 0..MOST_QUESTIONS {
-        let Some(bytes) = unsearched.pop() else { break };
-        // The kernel names any one lock that would be in the way, so both sides of it are left.
-        let found = ask(folder, F_OFD_GETLK, F_WRLCK, bytes.clone());
-        let Some(found) = found.filter(|found| found.kind != F_UNLCK) else {
-            continue;
-        };
-        let byte = found.start.max(bytes.start);
-        let sides = [bytes.start..byte, byte + 1..bytes.end];
-        unsearched.extend(sides.into_iter().filter(|side| !side.is_empty()));
-        threads.push((byte - own.start) as u32);
-    }
-    threads
+    let locks = byte_locks::find(folder, own.clone());
+    Vec::from_iter(locks.iter().map(|lock| (lock.byte - own.start) as u32))
 }
 
 pub fn open_folder(root: &Path) -> Option<OwnedFd> {
@@ -227,19 +193,6 @@ fn own_user() -> u32 {
 fn own_bytes() -> Range<i64> {
     let start = i64::from(own_user()) * THREAD_IDS;
     start..start + THREAD_IDS
-}
-
-fn ask(folder: &OwnedFd, command: c_int, kind: c_short, bytes: Range<i64>) -> Option<ByteLock> {
-    let mut lock = ByteLock {
-        kind,
-        whence: 0,
-        start: bytes.start,
-        length: bytes.end - bytes.start,
-        pid: 0,
-    };
-    // SAFETY: the struct has the layout of `struct flock` on 64-bit Linux.
-    let status = unsafe { fcntl(folder.as_raw_fd(), command, &raw mut lock) };
-    (status == 0).then_some(lock)
 }
 
 fn read_thread(thread: u32) -> Option<StuckThread> {
