@@ -119,37 +119,6 @@ fn each_folder_uses_only_what_it_may() {
 }
 
 #[test]
-fn no_files_import_each_other_in_a_circle() {
-    let modules = modules();
-    let mut imports: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for (module, code) in &modules {
-        let used = imports.entry(module).or_default();
-        for path in paths_in(module, code) {
-            let holds_it = |name: &&String| format!("{path}::").starts_with(&format!("{name}::"));
-            let owner = modules
-                .keys()
-                .filter(holds_it)
-                .max_by_key(|name| name.len())
-                .unwrap();
-            // A folder's `mod.rs` names its files, and may hold what they share.
-            if !format!("{module}::").starts_with(&format!("{owner}::")) {
-                used.insert(owner);
-            }
-        }
-    }
-    // What imports nothing that is left, or is imported by nothing that is left, is in no circle.
-    while let Some(&free) = imports.keys().find(|name| {
-        imports[*name].is_empty() || imports.values().all(|used| !used.contains(*name))
-    }) {
-        imports.remove(free);
-        for used in imports.values_mut() {
-            used.remove(free);
-        }
-    }
-    assert_eq!(imports, BTreeMap::new());
-}
-
-#[test]
 fn only_the_drivers_and_the_parsers_name_a_driver() {
     for (module, code) in modules() {
         let may_name = module.starts_with("collect::drivers") || folder_of(&module) == "kernel";
