@@ -20,6 +20,8 @@ use std::time::{Duration, Instant};
 /// The bytes of one sequence come closer together than this, unless the link is slow.
 const AFTER_ESCAPE: Duration = Duration::from_millis(40);
 const ON_SLOW_LINK: Duration = Duration::from_millis(500);
+/// Should the mark at its end get lost, a paste is over after this long a silence.
+const AFTER_PASTE: Duration = Duration::from_secs(3);
 const LONG_TIME: Duration = Duration::from_secs(3600);
 
 pub struct Session {
@@ -110,14 +112,12 @@ impl Shared {
         let patience = match decoder.waiting() {
             Waiting::Briefly => AFTER_ESCAPE,
             Waiting::ForSlowLink => ON_SLOW_LINK,
+            Waiting::ForEndOfPaste => AFTER_PASTE,
             Waiting::Forever => LONG_TIME,
         };
         let keys = match self.front.wait(deadline.min(Instant::now() + patience)) {
             None => Vec::from_iter(decoder.give_up()),
-            Some(Request::Typed(bytes)) => bytes
-                .into_iter()
-                .filter_map(|byte| decoder.feed(byte))
-                .collect(),
+            Some(Request::Typed(bytes)) => decoder.feed_all(&bytes),
             Some(Request::Resize(size)) => return self.resize(size),
             Some(Request::Stop | Request::CommandEnded(_)) => {
                 return self.is_stopping.store(true, Relaxed);

@@ -6,12 +6,13 @@ use rustix::stdio::stdin;
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 use std::sync::Mutex;
 
-/// Alternate screen, no cursor, no wrapping: a frame drawn for a wider window must not scroll.
-const ENTER: &[u8] = b"\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[2J";
+/// Alternate screen, no cursor, marks around pasted text, and no wrapping: a frame drawn for a wider
+/// window must not scroll.
+const ENTER: &[u8] = b"\x1b[?1049h\x1b[?25l\x1b[?2004h\x1b[?7l\x1b[2J";
 
 const CLEAR: &[u8] = b"\x1b[2J";
 const CLEAR_LINE: &[u8] = b"\x1b[K";
-const LEAVE: &[u8] = b"\x1b[0m\x1b[?7h\x1b[?25h\x1b[?1049l";
+const LEAVE: &[u8] = b"\x1b[0m\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l";
 
 /// `Some` while the screen is ours. It is static for the sake of the panic hook.
 static ENTERED: Mutex<Option<Entered>> = Mutex::new(None);

@@ -28,6 +28,11 @@ time.sleep(60)
         terminal.frame_with("Send SIGTERM to python3 job.py (PID "),
         "of root?",
     );
+    // None of these may send the TERM that is on offer.
+    for text in ["\r", "task\n", "risky", "\x1b[200~ky\x1b[201~"] {
+        terminal.press(text);
+        std::thread::sleep(Duration::from_millis(200));
+    }
     terminal.press("nk\t\ty");
     terminal.frame_with("Sent SIGINT to python3 job.py");
     let received = wait_for("the signal", || {

@@ -82,6 +82,7 @@ impl Controls {
                 self.cursor.press(key, &rows);
                 self.type_filter(key);
             }
+            (_, Key::Pasted(_)) => {}
             (_, Key::Character('q' | 'Q')) => return Some(Action::Quit),
             (Page::Help | Page::Process(_), _) if self.scroll.press(key) => {}
             (Page::Help, _) => self.page = Page::Table,
@@ -164,7 +165,7 @@ impl Controls {
     fn type_filter(&mut self, key: Key) {
         let text = &mut self.choice.text;
         match key {
-            Key::Character(character) if text.len() < LONGEST_FILTER => {
+            Key::Character(character) | Key::Pasted(character) if text.len() < LONGEST_FILTER => {
                 text.push(crate::text::harmless(character).to_ascii_lowercase())
             }
             Key::Backspace => _ = text.pop(),
@@ -196,7 +197,7 @@ impl Controls {
     fn confirm(&mut self, key: Key, mut request: SignalRequest) -> Option<Action> {
         let mut signals = SIGNALS;
         match key {
-            Key::Character('y' | 'Y') | Key::Enter => return Some(Action::Signal(request)),
+            Key::Character('y' | 'Y') => return Some(Action::Signal(request)),
             Key::Right | Key::Down | Key::Tab => {}
             Key::Left | Key::Up | Key::BackTab => signals.reverse(),
             _ => return None,

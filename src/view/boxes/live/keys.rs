@@ -9,6 +9,8 @@ const LONGEST_PARAMETERS: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Key {
     Character(char),
+    /// It is text, and never a command.
+    Pasted(char),
     Enter,
     Escape,
     Backspace,
@@ -45,6 +47,8 @@ pub struct Decoder {
     state: State,
     /// The parameters of a sequence, or the start of a character.
     pending: Vec<u8>,
+    /// Between the marks that a terminal puts around pasted text.
+    is_in_paste: bool,
 }
 
 /// How long to wait for more bytes before calling [`Decoder::give_up`].
@@ -54,11 +58,13 @@ pub enum Waiting {
     /// The Escape key and the start of a sequence are the same byte.
     Briefly,
     ForSlowLink,
+    ForEndOfPaste,
 }
 
 impl Decoder {
     pub fn waiting(&self) -> Waiting {
         match self.state {
+            _ if self.is_in_paste => Waiting::ForEndOfPaste,
             State::Ground => Waiting::Forever,
             State::AfterEscape => Waiting::Briefly,
             _ => Waiting::ForSlowLink,
@@ -66,7 +72,7 @@ impl Decoder {
     }
 
     pub fn give_up(&mut self) -> Option<Key> {
-        if self.state == State::AfterEscape {
+        if !std::mem::take(&mut self.is_in_paste) && self.state == State::AfterEscape {
             self.state = State::AfterLoneEscape;
             return Some(Key::Escape);
         }
@@ -74,7 +80,32 @@ impl Decoder {
         None
     }
 
-    pub fn feed(&mut self, byte: u8) -> Option<Key> {
+    /// The keys of one read from the terminal.
+    pub fn feed_all(&mut self, bytes: &[u8]) -> Vec<Key> {
+        let mut keys = Vec::from_iter(bytes.iter().filter_map(|&byte| self.feed(byte)));
+        // Not every terminal marks a paste. A `y` that comes in one piece with other text is a part
+        // of that, and must not confirm a signal.
+        let is_text =
+            |key: &Key| matches!(key, Key::Character(character) if !"knyY".contains(*character));
+        if keys.iter().any(is_text) {
+            for key in &mut keys {
+                if let Key::Character(letter @ ('y' | 'Y')) = *key {
+                    *key = Key::Pasted(letter);
+                }
+            }
+        }
+        keys
+    }
+
+    fn feed(&mut self, byte: u8) -> Option<Key> {
+        match self.decode(byte)? {
+            key if !self.is_in_paste => Some(key),
+            Key::Character(character) => Some(Key::Pasted(character)),
+            _ => None,
+        }
+    }
+
+    fn decode(&mut self, byte: u8) -> Option<Key> {
         let state = std::mem::take(&mut self.state);
         match (state, byte) {
             (_, ESCAPE) => {
@@ -111,6 +142,9 @@ impl Decoder {
                 if self.pending.len() < LONGEST_PARAMETERS {
                     self.pending.push(byte);
                 }
+            }
+            b'~' if matches!(&self.pending[..], b"200" | b"201") => {
+                self.is_in_paste = self.pending == b"200"
             }
             _ => return key_of_sequence(&self.pending, byte),
         }
@@ -163,6 +197,19 @@ fn key_of_sequence(parameters: &[u8], last: u8) -> Option<Key> {
 mod tests {
     use super::Key::*;
     use super::*;
+
+    #[test]
+    fn pasted_text_is_never_keys() {
+        let pasted = |text: &str| Vec::from_iter(text.chars().map(Key::Pasted));
+        let mut decoder = Decoder::default();
+        assert_eq!(decoder.feed_all(b"\x1b[200~ta"), pasted("ta"));
+        assert_eq!(decoder.feed_all(b"sk\n\x1b[Ay\x1b[201~"), pasted("sky"));
+        assert_eq!(
+            decoder.feed_all(b"k\ty"),
+            [Key::Character('k'), Key::Tab, Key::Character('y')]
+        );
+        assert_eq!(decoder.feed_all(b"sky")[2], Key::Pasted('y'));
+    }
 
     fn keys(decoder: &mut Decoder, bytes: &[u8]) -> Vec<Key> {
         bytes

@@ -48,7 +48,7 @@ pub fn list_of_keys(room: usize) -> Section {
 pub fn hints(controls: &Controls, room: usize) -> Line {
     let hints: &[&str] = match controls.page {
         _ if controls.signal_request.is_some() => {
-            &["y or Enter sends", "n cancels", "Tab chooses the signal"]
+            &["y sends", "n cancels", "Tab chooses the signal"]
         }
         Page::Table if controls.is_typing => &["Enter keeps", "Esc clears"],
         Page::Table => &[
