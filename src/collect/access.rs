@@ -3,12 +3,14 @@
 use super::device::Device;
 pub use super::drivers::interface::LibraryMismatch;
 use super::drivers::{self, VENDORS};
+use super::sample::DeviceSample;
 use super::threads;
 use crate::os::reader::Reader;
 use crate::snapshot::gpu::{DeviceKind, GpuIndex};
 use crate::text::bytes::number;
 use crate::text::clean_name;
 use crate::units::Pid;
+use rustix::io::Errno;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,6 +72,34 @@ pub fn read(reader: &mut Reader, devices: &[Arc<Device>], uninterruptible: &[Pid
         .find_map(|vendor| vendor.library_mismatch(reader));
     access.blocked = still_blocked(reader, uninterruptible);
     access
+}
+
+/// The GPUs that this process is kept from. A user who can open none of a driver's cards may well
+/// start a container that can, so then only a device cgroup counts.
+pub fn unreachable(reader: &mut Reader, devices: &[DeviceSample]) -> Vec<GpuIndex> {
+    let mut refusal_of = |device: &Device| {
+        let path = needed_nodes(device).into_iter().next()?;
+        let (folder, name) = path.rsplit_once('/')?;
+        reader.refusal(folder, name)
+    };
+    let refusals = Vec::from_iter(
+        devices
+            .iter()
+            .map(|sample| (&sample.device, refusal_of(&sample.device))),
+    );
+    let has_open_card = |driver: &Option<String>| {
+        refusals
+            .iter()
+            .any(|(other, refusal)| refusal.is_none() && other.driver == *driver)
+    };
+    let is_kept_from = |(device, refusal): &&(&Arc<Device>, Option<Errno>)| {
+        *refusal == Some(Errno::PERM) || (refusal.is_some() && has_open_card(&device.driver))
+    };
+    refusals
+        .iter()
+        .filter(is_kept_from)
+        .map(|(device, _)| device.index)
+        .collect()
 }
 
 /// What a program must open to compute or render on it.

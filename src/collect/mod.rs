@@ -10,6 +10,7 @@ mod departed;
 pub mod device;
 mod discovery;
 mod drivers;
+pub mod holds;
 pub mod host;
 pub mod host_load;
 mod inventory;

@@ -1,6 +1,7 @@
 //! What one collection found: raw counters, with no rates and no judgement.
 
 use super::device::{Device, means_asleep};
+use super::holds::FoundHold;
 use super::reading::Reading;
 use crate::kernel::fdinfo::Fdinfo;
 use crate::kernel::process::Stat;
@@ -51,6 +52,7 @@ pub struct Sample {
     pub allocations: Vec<AllocatedGpu>,
     /// The search for those failed in part, so there may be more.
     pub lacks_allocations: bool,
+    pub holds: Vec<FoundHold>,
     /// Files that gave no value, with paths as the user would type them.
     pub problems: Vec<Problem>,
     pub hung: Vec<HungRead>,
@@ -260,6 +262,8 @@ pub struct ProcessSample {
 pub struct AllocatedGpu {
     pub address: String,
     pub allocation: Allocation,
+    /// The scheduler's number may mean this card or another.
+    pub is_uncertain: bool,
 }
 
 #[derive(Clone)]

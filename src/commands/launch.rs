@@ -4,12 +4,19 @@ use super::front::Next;
 use super::outcome::{INTERRUPTED, NOT_EXECUTABLE, NOT_FOUND, Outcome, Status};
 use super::search;
 use crate::cli::Settings;
-use crate::model::choice;
 use crate::os::child;
+use crate::os::holds::HoldKey;
+use crate::os::messages::Request;
+use crate::os::worker::Front;
 use crate::os::{reason, terminal};
+use crate::pipeline::caller::{self, Survey};
 use crate::snapshot::gpu::Gpu;
 use std::ffi::OsStr;
 use std::io::{Error, ErrorKind};
+use std::time::{Duration, Instant};
+
+/// How long the worker and the front wait for each other while the GPUs change hands.
+const HANDOVER: Duration = Duration::from_secs(5);
 
 pub fn run(settings: &Settings) -> Outcome {
     let program = &settings.operands[0];
@@ -18,19 +25,27 @@ pub fn run(settings: &Settings) -> Outcome {
         return Ok(cannot_run(program, ErrorKind::NotFound.into()));
     }
     let mut changes = Vec::new();
-    let status = search::run(
-        settings,
-        &|_, gpus, front| front.print(changes_to_environment(gpus)),
-        &mut |bytes| {
-            changes = bytes;
-            Next::Wait
-        },
-    )?;
+    let status = search::run(settings, &hand_over, &mut |bytes| {
+        let text = String::from_utf8_lossy(&bytes);
+        let mut lines = text.lines();
+        let keys = lines.next().unwrap_or_default().split(' ');
+        let keys = Vec::from_iter(keys.filter_map(|key| key.parse().ok()).map(HoldKey));
+        if let Err(why) = caller::hold_for_command(settings.root.as_deref(), &keys) {
+            terminal::complain(&format!(
+                "other launches will not see these GPUs as taken: {why}"
+            ));
+        }
+        changes = lines.map(String::from).collect();
+        Next::Stop {
+            request: Request::Stop,
+            patience: HANDOVER,
+            status: 0,
+        }
+    })?;
     if status != 0 {
         return Ok(status);
     }
-    let changes = String::from_utf8_lossy(&changes);
-    let error = child::replace_self(&settings.operands, &Vec::from_iter(changes.lines()));
+    let error = child::replace_self(&settings.operands, &changes);
     Ok(cannot_run(program, error))
 }
 
@@ -47,10 +62,15 @@ pub fn cannot_run(program: &OsStr, error: Error) -> Status {
     status
 }
 
-/// One a line, as [`child::replace_self`] takes them. The GPUs share their variables.
-fn changes_to_environment(gpus: &[&Gpu]) -> String {
-    let uuids = Vec::from_iter(gpus.iter().flat_map(|gpu| choice::uuids(gpu)));
-    let variables = gpus[0].capabilities.visibility_variables;
-    let to_remove = variables[1..].join("\n");
-    format!("{}={}\n{to_remove}", variables[0], uuids.join(","))
+/// Sends the front a line with the keys to hold, and one for each change to the environment. The
+/// worker then keeps its turn until the front has taken the holds.
+fn hand_over(survey: &Survey, gpus: &[&Gpu], front: &Front) {
+    let key = |gpu: &&Gpu| {
+        let instance = gpu.mig_instances.first().map(|instance| instance.id);
+        HoldKey::of(&gpu.address, instance).0.to_string()
+    };
+    let keys = Vec::from_iter(gpus.iter().map(key)).join(" ");
+    let changes = survey.caller.visibility.variables(gpus).unwrap_or_default();
+    front.print(format!("{keys}\n{}", changes.join("\n")));
+    front.wait(Instant::now() + HANDOVER);
 }

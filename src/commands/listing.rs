@@ -4,12 +4,14 @@ use super::front::{self, Job, Next};
 use super::outcome::Outcome;
 use super::{search, snapshot};
 use crate::cli::{Command, Format, Settings, columns_named};
-use crate::model::occupants;
+use crate::model::occupants::{self, Occupancy};
 use crate::os::terminal;
 use crate::os::worker::Front;
+use crate::pipeline::caller::Survey;
 use crate::pipeline::plan::{LogSource, Plan, ProcessScan};
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
+use crate::view::boxes::unlisted;
 use crate::view::columns::{self, ListColumn, ListRow, SystemHolders, json, order};
 
 /// How the rows are printed.
@@ -43,6 +45,10 @@ pub fn ps(settings: &Settings) -> Outcome {
         ..Plan::SNAPSHOT
     };
     let front_pid = std::process::id();
+    let folds = terminal::stdout_is_terminal()
+        && !settings.all
+        && !settings.holders
+        && settings.format == Format::Text;
     Job::once(settings, &plan).run(&mut |pipeline, front| {
         let mut snapshot = pipeline.read(&plan)?;
         if pipeline.is_on_this_machine() {
@@ -51,16 +57,29 @@ pub fn ps(settings: &Settings) -> Outcome {
                 .holders
                 .retain(|holder| holder.identity.pid != front_pid);
         }
+        if settings.holders && !pipeline.has_live_processes() {
+            front.complain(
+                "--root is a copy, so these PIDs are not this machine's; do not kill them",
+            );
+        }
         let mut rows = if settings.holders {
             holder_rows(&snapshot, settings, front)
         } else {
-            columns::process_rows(&snapshot)
+            columns::process_rows(&snapshot, &|process, part| {
+                !folds || unlisted::is_listed(&snapshot, process, part)
+            })
         };
         if let Some(column) = settings.sort {
             order::sort_rows(&snapshot, &mut rows, column);
         }
         snapshot::complain_of_unmatched(&snapshot, settings, front);
         listing.print(&snapshot, &rows, front);
+        if let Some(summary) = unlisted::summary(&snapshot).filter(|_| folds) {
+            front.print(summary + "\n");
+        }
+        if let Some(doubt) = occupants::doubt(&snapshot).filter(|_| settings.in_use) {
+            return Err(doubt.into());
+        }
         Ok(snapshot::status(&snapshot, front))
     })
 }
@@ -68,7 +87,13 @@ pub fn ps(settings: &Settings) -> Outcome {
 fn holder_rows<'a>(snapshot: &'a Snapshot, settings: &Settings, front: &Front) -> Vec<ListRow<'a>> {
     let mut holders = Vec::from_iter(&snapshot.holders);
     if settings.in_use {
-        holders.retain(|holder| occupants::is_occupant(snapshot, holder));
+        holders.retain(|holder| occupants::occupancy(snapshot, holder) == Occupancy::Occupies);
+        for spared in holders.extract_if(.., |holder| holder.identity.is_desktop && !settings.all) {
+            let process = spared.identity.mention();
+            front.complain(format!(
+                "left out {process}, which runs a desktop; --all lists it"
+            ));
+        }
     } else if let Some(warning) = occupants::warning(snapshot) {
         front.complain(warning);
     }
@@ -84,9 +109,17 @@ pub fn gpus(settings: &Settings) -> Outcome {
     let listing = Listing::new(settings, columns::of_gpus, columns::GPUS_DEFAULT);
     let print = |snapshot: &Snapshot, gpus: &[&Gpu], front: &Front| {
         let rows = Vec::from_iter(gpus.iter().copied().map(ListRow::Gpu));
-        listing.print(snapshot, &rows, front);
+        let has_holds = gpus.iter().any(|gpu| !gpu.holds.is_empty());
+        if has_holds && settings.columns.is_empty() {
+            let columns = format!("{},taken_by", columns::GPUS_DEFAULT);
+            Listing::new(settings, columns::of_gpus, &columns).print(snapshot, &rows, front);
+        } else {
+            listing.print(snapshot, &rows, front);
+        }
     };
     if settings.seeks_gpus() {
+        let print =
+            |survey: &Survey, gpus: &[&Gpu], front: &Front| print(&survey.snapshot, gpus, front);
         return search::run(settings, &print, &mut |bytes| {
             Next::unless_failed(front::print(&bytes))
         });

@@ -25,6 +25,9 @@ mod servers;
 mod sharing;
 pub mod usage;
 
+pub mod visibility;
+
+use crate::collect::holds;
 use crate::collect::sample::Sample;
 use crate::servers::report::Report;
 use crate::snapshot::Snapshot;
@@ -46,9 +49,17 @@ impl SnapshotBuilder {
                 .iter()
                 .map(|device| gpu::from_sample(device, &sample.host)),
         );
+        for (gpu, device) in gpus.iter_mut().zip(&sample.devices) {
+            gpu.holds = holds::on_card(&sample.holds, device);
+        }
         for allocated in &sample.allocations {
             if let Some(gpu) = gpus.iter_mut().find(|gpu| gpu.address == allocated.address) {
-                gpu.allocated_to.push(allocated.allocation.clone());
+                let list = if allocated.is_uncertain {
+                    &mut gpu.maybe_allocated_to
+                } else {
+                    &mut gpu.allocated_to
+                };
+                list.push(allocated.allocation.clone());
             }
         }
         let mut processes = accounting::processes(sample, &mut gpus);

@@ -2,28 +2,76 @@
 
 use super::health;
 use crate::snapshot::Snapshot;
+use crate::snapshot::finding::{Finding, Topic};
 use crate::snapshot::owner::user_names;
 use crate::snapshot::process::{Holder, Role};
+use crate::text::counted;
 
 /// A worker's parent can be a worker too, but this many generations are plenty.
 const MOST_ANCESTORS: usize = 8;
 
-/// Whether it works on one of the GPUs, is blamed for its state, or is a worker of such a process.
-/// A worker that outlived its parent would keep the parent's memory.
-pub fn is_occupant<'a>(snapshot: &'a Snapshot, mut holder: &'a Holder) -> bool {
+/// What a holder has to do with the GPUs of a snapshot.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occupancy {
+    /// It works on one, is blamed for its state, or is a worker of such a process. A worker that
+    /// outlived its parent would keep the parent's memory.
+    Occupies,
+    /// It has other GPUs open too, and no figures say where it works.
+    Unknown,
+    OnlyOpen,
+}
+
+pub fn occupancy<'a>(snapshot: &'a Snapshot, mut holder: &'a Holder) -> Occupancy {
     for _ in 0..MOST_ANCESTORS {
         let identity = &holder.identity;
-        let process = snapshot.process(identity.pid);
-        let works = process.is_some_and(|process| process.parts.iter().any(|part| part.is_in_use));
-        if works || is_blamed_for_memory(snapshot, holder) {
-            return true;
+        let parts = snapshot
+            .process(identity.pid)
+            .map_or(&[][..], |process| &process.parts);
+        let may_work_elsewhere =
+            has_other_gpus(snapshot, holder) && parts.iter().any(|part| part.is_use_unknown);
+        if parts
+            .iter()
+            .any(|part| part.is_in_use && !part.is_use_unknown)
+            || is_blamed_for_memory(snapshot, holder)
+        {
+            return Occupancy::Occupies;
+        } else if may_work_elsewhere && identity.role != Role::Service {
+            return Occupancy::Unknown;
+        } else if parts.iter().any(|part| part.is_in_use) {
+            return Occupancy::Occupies;
         }
         match identity.parent.and_then(|pid| snapshot.holder(pid)) {
             Some(parent) if identity.role == Role::Worker => holder = parent,
             _ => break,
         }
     }
-    false
+    Occupancy::OnlyOpen
+}
+
+fn has_other_gpus(snapshot: &Snapshot, holder: &Holder) -> bool {
+    holder
+        .gpus
+        .iter()
+        .any(|&index| snapshot.gpu(Some(index)).is_none())
+}
+
+/// Why the list of occupants is incomplete, if it is.
+pub fn doubt(snapshot: &Snapshot) -> Option<String> {
+    let holders = snapshot.holders.iter();
+    let count = holders
+        .filter(|holder| occupancy(snapshot, holder) == Occupancy::Unknown)
+        .count();
+    let mut message = format!(
+        "left out {} with other GPUs open too, because no figures say where they work.",
+        counted(count, "process")
+    );
+    // The findings that explain gaps are printed with any listing.
+    let is_cause =
+        |finding: &&Finding| finding.code.topic() == Topic::Figures && !finding.explains_gaps();
+    for finding in snapshot.findings.iter().filter(is_cause) {
+        message += &format!(" {}", finding.message);
+    }
+    (count > 0).then_some(message)
 }
 
 fn is_blamed_for_memory(snapshot: &Snapshot, holder: &Holder) -> bool {
@@ -37,9 +85,9 @@ fn is_blamed_for_memory(snapshot: &Snapshot, holder: &Holder) -> bool {
 
 /// Whether it has other GPUs open too, and does not occupy those of the snapshot.
 fn is_bystander(snapshot: &Snapshot, holder: &Holder) -> bool {
-    let mut indexes = holder.gpus.iter();
-    let has_others = indexes.any(|&index| snapshot.gpu(Some(index)).is_none());
-    has_others && !holder.identity.info.serves_the_machine() && !is_occupant(snapshot, holder)
+    has_other_gpus(snapshot, holder)
+        && !holder.identity.info.serves_the_machine()
+        && occupancy(snapshot, holder) != Occupancy::Occupies
 }
 
 /// `None` if ending every holder would hit no bystander.
@@ -60,6 +108,6 @@ pub fn warning(snapshot: &Snapshot) -> Option<String> {
         who += &format!(" of {}", users.join(", "));
     }
     Some(format!(
-        "{who} merely opened this GPU, and may work on another; --in-use lists only its users"
+        "{who} may only have opened this GPU, and work on another; --in-use lists only its users"
     ))
 }

@@ -24,6 +24,7 @@ pub fn apply(sample: &Sample, snapshot: &mut Snapshot) {
             let may_hide_use = part.memory().is_none()
                 && part.known_rocm_allocation().is_none()
                 && !is_fully_listed;
+            part.is_use_unknown = may_hide_use && !shows_use(part);
             part.is_in_use = match role {
                 Role::User => shows_use(part) || may_hide_use,
                 Role::Worker | Role::Service => false,

@@ -148,7 +148,7 @@ impl Drop for Child {
 
 /// Becomes the command, and returns only if that fails. Each of `changes` is `NAME=VALUE`, or the
 /// name of a variable to remove. The error is `Interrupted` if a signal has asked gpuwho to end.
-pub fn replace_self(words: &[OsString], changes: &[&str]) -> Error {
+pub fn replace_self(words: &[OsString], changes: &[String]) -> Error {
     for change in changes {
         match change.split_once('=') {
             Some((name, value)) => set_variable(name, Some(value.as_ref())),

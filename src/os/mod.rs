@@ -12,6 +12,7 @@ pub mod entry;
 pub mod files;
 #[cfg(test)]
 pub mod heap;
+pub mod holds;
 pub mod journal;
 pub mod lanes;
 mod large_file;

@@ -204,8 +204,17 @@ impl Reader {
             .map(|log| Lines::new(Box::new(std::fs::File::from(log))))
     }
 
-    /// Whether permissions or a device cgroup would refuse to open a node. It is not opened.
+    /// Whether permissions or a device cgroup would refuse to open a node.
     pub fn is_forbidden(&mut self, folder: &str, name: &str) -> bool {
+        matches!(
+            self.refusal(folder, name),
+            Some(Errno::ACCESS | Errno::PERM)
+        )
+    }
+
+    /// Why a node could not be opened: `EACCES` for its permissions, `EPERM` for a device cgroup, and
+    /// `ENOENT` if it is missing. It is not opened.
+    pub fn refusal(&mut self, folder: &str, name: &str) -> Option<Errno> {
         let check = |reader: &mut Reader| {
             let folder = reader.root.resolve(folder, OFlags::PATH)?;
             let result = fs::accessat(
@@ -214,9 +223,9 @@ impl Reader {
                 Access::READ_OK | Access::WRITE_OK,
                 AtFlags::empty(),
             );
-            Ok(matches!(result, Err(Errno::ACCESS | Errno::PERM)))
+            Ok(result.err())
         };
-        self.watched(folder, name, check) == Ok(true)
+        self.watched(folder, name, check).ok().flatten()
     }
 
     /// A whole small file.

@@ -1,7 +1,7 @@
 //! Runs the stages: a [`Plan`] goes in, and a [`Snapshot`] comes out. It owns the only set of
 //! lanes.
 
-mod caller;
+pub mod caller;
 mod capture;
 mod checks;
 pub mod errands;
@@ -90,23 +90,11 @@ impl Pipeline {
 
     /// One snapshot, narrowed to what the user selected.
     pub fn read(&mut self, plan: &Plan) -> Result<Snapshot, UnknownGpu> {
-        if let Some(pause) = plan.rates_over {
-            self.read_and_pause(plan, pause);
-        }
         let seconds = self
             .first_read_at
             .map_or(0.0, |first| first.elapsed().as_secs_f64());
         self.first_read_at.get_or_insert_with(Instant::now);
-        let began = Instant::now();
-        let mut reading = self.collect(plan);
-        if !matches!(plan.log, LogSource::None) {
-            // A live view gets its second reading anyway.
-            if !plan.with_history {
-                self.add_counted_throttling(&mut reading, began.elapsed());
-            }
-            self.run_checks(plan, &mut reading);
-        }
-        let mut snapshot = reading.snapshot;
+        let mut snapshot = self.read_whole(plan).snapshot;
         self.selector.narrow(&mut snapshot, plan.log.origin())?;
         if plan.with_history {
             self.history.apply(&mut snapshot, seconds);
@@ -116,6 +104,28 @@ impl Pipeline {
             crate::model::diagnosis::close(&mut snapshot, diagnosis);
         }
         Ok(snapshot)
+    }
+
+    /// Carries out the plan for all GPUs and processes.
+    fn read_whole(&mut self, plan: &Plan) -> Collected {
+        if let Some(pause) = plan.rates_over {
+            self.read_and_pause(plan, pause);
+        }
+        let began = Instant::now();
+        let mut reading = self.collect(plan);
+        if !matches!(plan.log, LogSource::None) {
+            // A live view gets its second reading anyway.
+            if !plan.with_history {
+                self.add_counted_throttling(&mut reading, began.elapsed());
+            }
+            self.run_checks(plan, &mut reading);
+        }
+        reading
+    }
+
+    /// Otherwise the root is a copy, whose PIDs are another machine's or another moment's.
+    pub fn has_live_processes(&self) -> bool {
+        self.lanes.root().has_live_proc()
     }
 
     pub fn is_on_this_machine(&self) -> bool {

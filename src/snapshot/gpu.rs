@@ -1,6 +1,6 @@
 //! One device as it is reported.
 
-use super::allocation::Allocation;
+use super::allocation::{Allocation, Hold};
 use super::owner::Owner;
 use super::sensors::{Hardware, Sensors, Temperature};
 use crate::sorted::SortedMap;
@@ -169,7 +169,7 @@ impl Health {
 pub enum Waste {
     /// A job holds much of its memory, and it does nothing.
     Idle,
-    /// It was given to a job that has not opened it.
+    /// It was given to a job or a command that does not use it.
     Unused,
 }
 
@@ -183,7 +183,7 @@ pub struct MigInstance {
     pub memory_used: Option<Bytes>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Gpu {
     /// The PCI address, or a platform device's name. This is what identifies a GPU.
     pub address: String,
@@ -212,6 +212,9 @@ pub struct Gpu {
     /// Those who work on it, each user and job once.
     pub users: Vec<Owner>,
     pub allocated_to: Vec<Allocation>,
+    /// The jobs whose number for their GPU may mean this one, where the scheduler's order is unknown.
+    pub maybe_allocated_to: Vec<Allocation>,
+    pub holds: Vec<Hold>,
     /// For how long it has been idle at every reading. Known from the second reading on.
     pub idle_seconds: Option<f64>,
     pub waste: Option<Waste>,
@@ -243,6 +246,8 @@ pub struct Gpu {
 /// One KFD node of a card. A card that is not partitioned has one.
 #[derive(Clone)]
 pub struct Partition {
+    /// Its number in KFD's topology, by which ROCm orders its devices.
+    pub node: u32,
     pub gpu_id: Option<u64>,
     pub render_minor: Option<u32>,
     pub uuid: Option<String>,

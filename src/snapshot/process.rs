@@ -219,6 +219,8 @@ pub struct Part {
     pub mig_instance: Option<u32>,
     /// The process works on this GPU, or may. It has not merely opened it.
     pub is_in_use: bool,
+    /// It counts as in use only because its figures could not be read.
+    pub is_use_unknown: bool,
 }
 
 /// How a process's load was found.

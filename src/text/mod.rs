@@ -1,6 +1,7 @@
 //! Untrusted names as text that is safe to print, and their width in terminal columns.
 
 pub mod bytes;
+pub mod ranges;
 mod tables;
 
 use std::ops::Range;

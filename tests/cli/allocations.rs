@@ -187,7 +187,7 @@ fn no_card_is_idle_while_its_allocation_is_unknown() {
     machine.write(CHECKPOINT, "{\"Data\":");
     let ran = machine.run(idle);
     assert_eq!((ran.status, ran.out.as_str()), (1, ""));
-    assert_contains(ran.err, "given to jobs or pods");
+    assert_contains(ran.err, "given to a job or pod");
     // This asks for room alone.
     assert_eq!(machine.run("gpus --min-free 1G").status, 0);
 }

@@ -17,7 +17,7 @@ fn script(machine: &Machine, flags: &str, script: &str) -> Command {
 }
 
 #[test]
-fn too_few_is_status_1_without_output() {
+fn too_few_is_status_1_and_the_reason_for_each_card() {
     let machine = nodes::mi300x();
     assert_eq!(machine.text(IDLE), "6\n7\n");
     assert_eq!(machine.text(&format!("{IDLE} --count 1")), "6\n");
@@ -29,7 +29,8 @@ fn too_few_is_status_1_without_output() {
         "--gpu 3",
     ] {
         let ran = machine.run(&format!("gpus --idle {flags}"));
-        assert_eq!((ran.status, ran.out + &ran.err), (1, "".into()), "{flags}");
+        assert_eq!((ran.status, ran.out), (1, "".into()), "{flags}");
+        assert_contains(ran.err, "GPU 3: it is in use by job 488 of bob");
     }
     let hopeless = machine.run("gpus --idle -n 9 --wait");
     assert_eq!(hopeless.status, 1);
@@ -70,23 +71,37 @@ fn a_sleeping_card_is_idle() {
 }
 
 #[test]
-fn the_command_gets_its_vendors_variable_and_no_stale_one() {
-    let stale = ["CUDA", "HIP", "ROCR"].map(|name| (format!("{name}_VISIBLE_DEVICES"), "0"));
-    let show = "echo $ROCR_VISIBLE_DEVICES ${HIP_VISIBLE_DEVICES-no} ${CUDA_VISIBLE_DEVICES-no}";
+fn the_command_gets_variables_that_its_programs_accept() {
+    let show = "echo $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES ${GPU_DEVICE_ORDINAL-no}";
     let ran = script(&nodes::mi300x(), "--idle -n 2", show)
-        .envs(stale.clone())
+        .env("GPU_DEVICE_ORDINAL", "5")
         .ran();
-    assert_eq!(ran.out, "GPU-00000000c0ffee06,GPU-00000000c0ffee07 no no\n");
+    assert_eq!(
+        ran.out,
+        "GPU-00000000c0ffee06,GPU-00000000c0ffee07 0,1 no\n"
+    );
 
     let (machine, smi) = nodes::h100();
-    let mut command = smi.command(&machine, "gpus --idle --gpu 3,6,7");
-    command.args(["--", "/bin/sh", "-c", "echo $CUDA_VISIBLE_DEVICES; exit 42"]);
-    let ran = command.envs(stale).ran();
-    let uuid = smi
-        .command(&machine, "gpus --gpu 7 -o uuid --no-header")
-        .ran()
-        .out;
-    assert_eq!((ran.status, ran.out), (42, uuid));
+    let launch = || {
+        let mut command = smi.command(&machine, "gpus --idle --gpu 3,6,7");
+        let ran = command
+            .args([
+                "--",
+                "/bin/sh",
+                "-c",
+                "echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER; exit 42",
+            ])
+            .ran();
+        assert_eq!(ran.status, 42, "{ran:?}");
+        ran.out
+    };
+    assert_eq!(launch(), "7 PCI_BUS_ID\n");
+    // CUDA may or may not count a card that has failed.
+    machine.write(
+        "dev/kmsg",
+        "4,1,5,-;NVRM: Xid (PCI:0000:10:00): 79, fallen off the bus\n",
+    );
+    assert_eq!(launch().trim(), nodes::uuid(7));
 }
 
 #[test]
@@ -103,7 +118,8 @@ fn the_command_finds_the_process_as_gpuwho_found_it() {
     ] {
         for probe in [
             "grep -E ^Sig(Blk|Ign) /proc/self/status",
-            "ls /proc/self/fd",
+            // The descriptor of the hold is all that it gains.
+            "ls -I 100 /proc/self/fd",
         ] {
             let mut words = probe.split(' ');
             let mut direct = bare(words.next().unwrap());
@@ -135,6 +151,7 @@ fn a_command_that_cannot_start_says_why() {
     assert_contains(denied.err, "Permission denied");
 
     card(&machine, 6).remove("unique_id");
+    machine.cleared("sys/class/kfd/kfd/topology");
     assert_eq!(
         machine.text("gpus --idle -- printenv ROCR_VISIBLE_DEVICES"),
         "GPU-00000000c0ffee07\n"

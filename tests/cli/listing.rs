@@ -117,11 +117,12 @@ fn what_is_piped_into_kill_spares_daemons_and_bystanders() {
     assert_eq!(everyone.out.lines().count(), 6);
     assert_contains(
         everyone.err,
-        "PID 5000, 5001, 5002, 5004, 5005 of alice merely opened",
+        "PID 5000, 5001, 5002, 5004, 5005 of alice may only have opened",
     );
-    assert_eq!(machine.run("ps --holders").err, "");
-    let users = machine.run("ps --in-use --gpu 3");
-    assert_eq!((users.out.as_str(), users.err.as_str()), ("5003\n", ""));
+    assert_lacks(machine.run("ps --holders").err, "opened");
+    let users = machine.run("ps --in-use --gpu 3").ok();
+    assert_eq!(users.out, "5003\n");
+    assert_lacks(users.err, "opened");
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod hardship;
 mod identity;
 mod instinct;
 mod kernel_log;
+mod launching;
 mod layers;
 mod listing;
 mod live;

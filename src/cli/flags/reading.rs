@@ -46,19 +46,19 @@ pub static FLAGS: &[Flag] = &[
     flag(
         "--all",
         &[Ps],
-        "With --holders, also daemons, systemd and logind",
+        "Also daemons, workers and, with --in-use, the desktop",
         |settings, _| set(&mut settings.all, true),
     ),
     flag(
         "--idle",
         &[Gpus],
-        "Only healthy GPUs that nobody uses or was given",
+        "Only healthy GPUs that nobody uses, holds or was given",
         |settings, _| set(&mut settings.idle, true),
     ),
     flag(
         "--min-free SIZE",
         &[Gpus],
-        "Only GPUs with this much room (20G, 50%), freest first",
+        "Only GPUs with this much room (20G, 50%), untaken ones first",
         |settings, value| set(&mut settings.thresholds.min_free, value.amount()?),
     ),
     flag(

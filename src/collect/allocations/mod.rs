@@ -12,6 +12,7 @@ use crate::os::reader::Reader;
 use crate::snapshot::allocation::Allocation;
 use crate::snapshot::owner::{Container, Owner};
 use crate::units::Pid;
+use cards::Numbering;
 use kubelet::{Grant, Records};
 use std::sync::Arc;
 use std::time::Instant;
@@ -67,6 +68,7 @@ struct Round {
     table: Arc<ProcessTable>,
     changed: Vec<Pid>,
     devices: Vec<DeviceSample>,
+    hostname: String,
 }
 
 struct GrantedCard<'a> {
@@ -109,6 +111,7 @@ impl Allocations {
             table: table.clone(),
             changed: std::mem::take(&mut self.changed),
             devices: sample.devices.clone(),
+            hostname: sample.host.hostname.clone().unwrap_or_default(),
         };
         let read = move |reader: &mut Reader| round.read(reader);
         let known = lanes.run(deadline, &mut sample.problems, read);
@@ -142,7 +145,7 @@ impl Round {
             witnesses = self.witnesses(reader, &granted, has_new_grants);
             of_live_pods(reader, &granted, &witnesses)
         });
-        found.append(&mut self.of_jobs(&witnesses));
+        found.append(&mut self.of_jobs(reader, &witnesses));
 
         let mut owners = Vec::from_iter(found.iter_mut().map(|found| Unnamed {
             pid: found.pid,
@@ -187,11 +190,30 @@ impl Round {
         found
     }
 
-    fn of_jobs(&self, witnesses: &[Witness]) -> Vec<Found> {
-        let addresses = cards::in_slurm_order(&self.devices);
+    fn of_jobs(&self, reader: &mut Reader, witnesses: &[Witness]) -> Vec<Found> {
+        if witnesses.iter().all(|witness| witness.claimed.is_empty()) {
+            return Vec::new();
+        }
+        let numberings = cards::slurm_numberings(reader, &self.devices, &self.hostname);
         let mut found = Vec::new();
         for witness in witnesses {
-            for &address in witness.claimed.iter().filter_map(|&at| addresses.get(at)) {
+            // A job that has all of the cards in question has them in any order.
+            let fellows = witnesses
+                .iter()
+                .filter(|other| other.cgroup.job == witness.cgroup.job);
+            let of_job = Vec::from_iter(fellows.flat_map(|fellow| &fellow.claimed));
+            let named = witness.claimed.iter().flat_map(|&number| {
+                numberings
+                    .iter()
+                    .filter_map(move |numbering| *numbering.get(number)?)
+            });
+            for address in named {
+                let is_in = |numbering: &Numbering<'_>| {
+                    of_job
+                        .iter()
+                        .any(|&&number| numbering.get(number) == Some(&Some(address)))
+                };
+                let is_uncertain = !numberings.iter().all(is_in);
                 let mut allocation = Allocation {
                     owner: Owner::default(),
                     is_claimed: true,
@@ -202,6 +224,7 @@ impl Round {
                 found.push(Found {
                     pid: Some(witness.pid),
                     gpu: AllocatedGpu {
+                        is_uncertain,
                         address,
                         allocation,
                     },
@@ -235,6 +258,7 @@ fn of_live_pods(
         found.push(Found {
             pid: None,
             gpu: AllocatedGpu {
+                is_uncertain: false,
                 address,
                 allocation,
             },

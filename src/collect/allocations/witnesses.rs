@@ -1,5 +1,5 @@
-//! One process for each pod and each step of a Slurm job, which shows that it is alive. While that
-//! process stays, its fellows need not be looked at.
+//! One process for each pod, and for each set of GPUs that a Slurm job's tasks name. It shows that
+//! the allocation is alive, and while it stays, its fellows need not be looked at again.
 
 use crate::collect::threads::memory_lock;
 use crate::kernel::{cgroup, process, slurm};
@@ -53,16 +53,20 @@ pub fn search(reader: &mut Reader, pids: &[Pid], mut wanted: Wanted<'_>, found: 
             claimed: Vec::new(),
         };
         let own = &witness.cgroup;
-        let is_same_step = |other: &Witness| {
-            !other.claimed.is_empty()
-                && other.cgroup.job == own.job
-                && other.cgroup.slurm_step == own.slurm_step
-        };
-        if own.slurm_job().is_some() && !found.iter().any(is_same_step) {
+        if own.slurm_job().is_some() {
             witness.claimed = reader.in_group(memory_lock(), |reader| {
                 let variables = reader.environment(&folder).unwrap_or_default();
                 slurm::claimed_gpus(variables, own.slurm_step.as_deref())
             });
+            // With `--gpus-per-task`, each task of a step names only its own.
+            let is_known = |number: &usize| {
+                found
+                    .iter()
+                    .any(|other| other.cgroup == *own && other.claimed.contains(number))
+            };
+            if witness.claimed.iter().all(is_known) {
+                witness.claimed.clear();
+            }
         }
         let pod_count = wanted.pods.len();
         wanted.pods.retain(|uid| !witness.is_in_pod(uid));

@@ -13,6 +13,7 @@ pub fn write(out: &mut Writer, allocated: &AllocatedGpu) {
     out.object(&[
         ("gpu", &allocated.address),
         ("claimed", &allocated.allocation.is_claimed),
+        ("uncertain", &allocated.is_uncertain),
         ("uid", &owner.uid),
         ("user", &owner.user),
         ("slurm_job", &owner.cgroup.slurm_job()),
@@ -46,5 +47,6 @@ pub fn read(entry: Value<'_>) -> Option<AllocatedGpu> {
     Some(AllocatedGpu {
         address: text("gpu")?,
         allocation: Allocation { owner, is_claimed },
+        is_uncertain: entry.get("uncertain").is_true(),
     })
 }

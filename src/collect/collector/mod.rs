@@ -7,6 +7,7 @@ use super::capture::note::Note;
 use super::departed::Departures;
 use super::drivers::interface::{Round, VendorSource};
 use super::drivers::{self, VENDORS};
+use super::holds::{self, FoundHold};
 use super::inventory::Inventory;
 use super::names::Names;
 use super::pacing::Pacing;
@@ -47,6 +48,7 @@ struct Known {
     table: Arc<ProcessTable>,
     holders: Arc<Holders>,
     schedulers: Schedulers,
+    holds: Vec<FoundHold>,
 }
 
 /// A collection whose slow reads are still under way.
@@ -232,6 +234,7 @@ impl Collector {
         let inventory = &self.known.inventory;
         sample.host = inventory.host.clone();
         sample.devices = inventory.devices.clone();
+        sample.holds = self.known.holds.clone();
         sample.lost = inventory.discovered.lost();
         sample
             .problems
@@ -365,6 +368,7 @@ impl Known {
             next.table = Arc::default();
             next.holders = Arc::default();
         }
+        next.holds = holds::read(reader, &self.holds);
         if request.scan == ProcessScan::Skip {
             return (next, Vec::new());
         }

@@ -13,13 +13,16 @@ const MUCH_MEMORY: Bytes = Bytes::gib(1);
 /// A job that was seen working pauses this long for a checkpoint or between epochs.
 const USUAL_PAUSE_SECONDS: f64 = 30.0;
 
+/// A command may load its data for this long before it opens the GPU that it was given.
+const USUAL_START_SECONDS: f64 = 600.0;
+
 /// Also marks each such GPU. `watched_seconds` is the time since the first reading.
 pub fn judge(snapshot: &mut Snapshot, watched_seconds: f64) {
     for position in 0..snapshot.gpus.len() {
         let gpu = &snapshot.gpus[position];
         let (waste, finding) = if let Some(finding) = idle_holder(snapshot, gpu, watched_seconds) {
             (Waste::Idle, finding)
-        } else if let Some(finding) = unused_allocation(gpu) {
+        } else if let Some(finding) = unused_allocation(gpu).or_else(|| unused_hold(gpu)) {
             (Waste::Unused, finding)
         } else {
             continue;
@@ -63,8 +66,8 @@ fn idle_holder(snapshot: &Snapshot, gpu: &Gpu, watched_seconds: f64) -> Option<F
         return None;
     }
     let state = match gpu.idle_seconds {
-        Some(seconds) => format!("has been idle for {}", short_age(seconds)),
-        None => "is idle now".into(),
+        Some(seconds @ 1.0..) => format!("has been idle for {}", short_age(seconds)),
+        _ => "is idle now".into(),
     };
     let identity = &process.identity;
     let holder = identity.mention() + &of_owner(&identity.info.owner);
@@ -89,13 +92,31 @@ fn is_model_server(snapshot: &Snapshot, process: &Process) -> bool {
             .any(|server| server.pids.contains(&identity.pid))
 }
 
+/// Its user may be hidden from us, so the card itself has to look empty.
+fn is_unused(gpu: &Gpu) -> bool {
+    gpu.users.is_empty() && gpu.is_idle() && gpu.vram.used.is_none_or(|used| used < MUCH_MEMORY)
+}
+
+fn unused_hold(gpu: &Gpu) -> Option<Finding> {
+    let hold = gpu
+        .holds
+        .iter()
+        .find(|hold| hold.seconds >= USUAL_START_SECONDS && is_unused(gpu))?;
+    let predicate = format!(
+        "was taken {} ago by {}, which does not use it.",
+        short_age(hold.seconds),
+        hold.mention()
+    );
+    let finding = Finding::about(gpu, Severity::Info, Code::AllocatedUnused, predicate);
+    Some(
+        finding
+            .showing("gpuwho gpus gave it to that command")
+            .advising("Ask its owner to end that command, and whatever it has left running."),
+    )
+}
+
 fn unused_allocation(gpu: &Gpu) -> Option<Finding> {
-    let allocation = gpu.allocated_to.first()?;
-    // Its user may be hidden from us, so the card itself has to look empty.
-    let looks_empty = gpu.is_idle() && gpu.vram.used.is_none_or(|used| used < MUCH_MEMORY);
-    if !gpu.users.is_empty() || !looks_empty {
-        return None;
-    }
+    let allocation = gpu.allocated_to.first().filter(|_| is_unused(gpu))?;
     let owner = &allocation.owner;
     let mut name = allocation.name();
     if OwnerKind::Job.of(owner).is_some()

@@ -65,12 +65,18 @@ pub static FIGURES: &[Figure] = &[
     plain("Who works on it", users)
         .json("users")
         .column(&["users"]),
-    plain("The jobs and pods that it was given to", allocation_names).column(&["allocated_to"]),
+    plain("Whose launched commands hold it", takers).column(&["taken_by"]),
+    plain(
+        "The jobs, pods and commands that it was given to",
+        allocation_names,
+    )
+    .column(&["allocated_to"]),
     plain("The same, in detail", allocations).json("allocated_to"),
     plain("Seconds for which it has been idle", |gpu| {
         gpu.idle_seconds.into()
     })
     .json("idle_seconds")
+    .column(&["idle_for"])
     .metric("gpu_idle_seconds"),
     plain("Whether its vendor's interface finds it", presence).json("presence"),
     plain("Whether it works in the machine's memory", |gpu| {

@@ -1,9 +1,9 @@
 //! The values of the figures that take more than a line to work out.
 
-use crate::snapshot::allocation::Allocation;
+use crate::snapshot::allocation::{Allocation, Hold};
 use crate::snapshot::figure::{FigureValue, Labelled};
 use crate::snapshot::gpu::{Gpu, Health, MigInstance, Partition, Presence};
-use crate::snapshot::owner::{OwnerKind, user_names};
+use crate::snapshot::owner::{Owner, OwnerKind, user_names};
 use crate::snapshot::sensors::{Link, MemoryErrors, Temperature, Throttle};
 
 const MICROJOULES_PER_JOULE: f64 = 1e6;
@@ -236,23 +236,43 @@ pub fn users(gpu: &Gpu) -> FigureValue {
 }
 
 pub fn allocation_names(gpu: &Gpu) -> FigureValue {
-    gpu.allocated_to
+    let names = gpu.allocated_to.iter().map(Allocation::name);
+    names
+        .chain(gpu.holds.iter().map(hold_name))
+        .map(FigureValue::Text)
+        .collect()
+}
+
+fn hold_name(hold: &Hold) -> String {
+    format!("hold of {}", hold.user())
+}
+
+pub fn takers(gpu: &Gpu) -> FigureValue {
+    gpu.holds
         .iter()
-        .map(|allocation| FigureValue::Text(allocation.name()))
+        .map(|hold| FigureValue::Text(hold.user()))
         .collect()
 }
 
 pub fn allocations(gpu: &Gpu) -> FigureValue {
-    let record = |allocation: &Allocation| {
-        let owner = &allocation.owner;
+    let record = |name: String, owner: &Owner, is_claimed: bool, is_hold: bool| {
         FigureValue::Record(vec![
-            ("name", allocation.name().into()),
+            ("name", name.into()),
             ("user", OwnerKind::User.of(owner).into()),
             ("job", OwnerKind::Job.of(owner).into()),
             ("pod", OwnerKind::Pod.of(owner).into()),
             ("container", OwnerKind::Container.of(owner).into()),
-            ("claimed", allocation.is_claimed.into()),
+            ("claimed", is_claimed.into()),
+            ("hold", is_hold.into()),
         ])
     };
-    gpu.allocated_to.iter().map(record).collect()
+    let allocations = gpu
+        .allocated_to
+        .iter()
+        .map(|given| record(given.name(), &given.owner, given.is_claimed, false));
+    let holds = gpu
+        .holds
+        .iter()
+        .map(|hold| record(hold_name(hold), &hold.owner, false, true));
+    allocations.chain(holds).collect()
 }

@@ -208,11 +208,15 @@ pub fn troubles(gpu: &Gpu) -> Vec<Line> {
         Presence::Hidden => states.push(Line::of("hidden", Style::Cyan)),
         _ => {}
     }
+    if let Some(hold) = gpu.holds.first().filter(|_| gpu.users.is_empty()) {
+        states.push(Line::of(format!("taken by {}", hold.user()), Style::Cyan));
+    }
     match gpu.waste {
         Some(Waste::Idle) => {
-            let time = gpu
-                .idle_seconds
-                .map(|seconds| format!(" {}", short_age(seconds)));
+            let time = gpu.idle_seconds.map(|seconds| match seconds {
+                ..1.0 => " now".into(),
+                _ => format!(" {}", short_age(seconds)),
+            });
             states.push(Line::of(
                 format!("idle{}", time.unwrap_or_default()),
                 Style::Cyan,

@@ -137,9 +137,10 @@ fn power(gpu: &&Gpu) -> Line {
 /// Those who work on it, or else those who were given it.
 fn owners(gpu: &Gpu) -> Vec<Owner> {
     if gpu.users.is_empty() {
-        gpu.allocated_to
-            .iter()
-            .map(|allocation| allocation.owner.clone())
+        let given = gpu.allocated_to.iter().map(|allocation| &allocation.owner);
+        given
+            .chain(gpu.holds.iter().map(|hold| &hold.owner))
+            .cloned()
             .collect()
     } else {
         gpu.users.clone()

@@ -11,7 +11,7 @@ mod processes;
 mod rows;
 mod servers;
 pub mod status;
-mod unlisted;
+pub mod unlisted;
 
 use super::line::Line;
 use super::theme::Theme;

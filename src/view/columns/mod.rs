@@ -10,7 +10,7 @@ use crate::snapshot::figure::{Figure, FigureValue};
 use crate::snapshot::figures::FIGURES;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::panel::Unit;
-use crate::snapshot::process::Holder;
+use crate::snapshot::process::{Holder, Part, Process};
 use crate::text::width;
 use crate::units::Bytes;
 use process::{PROCESS_COLUMNS, ProcessColumn, ProcessRow, holder_row};
@@ -102,9 +102,15 @@ impl ListColumn {
     }
 }
 
-/// One row for each process on each GPU.
-pub fn process_rows(snapshot: &Snapshot) -> Vec<ListRow<'_>> {
-    let rows = snapshot.parts().map(|(process, part)| ProcessRow {
+/// One row for each process on each GPU, where `is_wanted` agrees.
+pub fn process_rows<'a>(
+    snapshot: &'a Snapshot,
+    is_wanted: &dyn Fn(&Process, &Part) -> bool,
+) -> Vec<ListRow<'a>> {
+    let parts = snapshot
+        .parts()
+        .filter(|(process, part)| is_wanted(process, part));
+    let rows = parts.map(|(process, part)| ProcessRow {
         identity: &process.identity,
         models: &process.models,
         parts: std::slice::from_ref(part),

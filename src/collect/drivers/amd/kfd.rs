@@ -47,6 +47,7 @@ pub fn attach_topology(reader: &mut Reader, devices: &mut [Device], stand_ins: &
             .and_then(|bank| kfd::property(bank, "size_in_bytes"))
             .map(Bytes);
         device.partitions.push(Partition {
+            node: name.parse().unwrap_or(u32::MAX),
             gpu_id: reader.value(&folder, "gpu_id", number),
             render_minor: node.render_minor,
             uuid,
