@@ -33,6 +33,7 @@ $(BINARY): Cargo.toml Cargo.lock $(shell find src -type f)
 
 install: $(BINARY)
 	install -Dm755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/gpuwho"
+	install -Dm755 src/packaging/slurm-check "$(SHARE)/gpuwho/slurm-check"
 	$(BINARY) generate man | install -Dm644 /dev/stdin "$(SHARE)/man/man1/gpuwho.1"
 	$(BINARY) generate bash | install -Dm644 /dev/stdin "$(SHARE)/bash-completion/completions/gpuwho"
 	$(BINARY) generate zsh | install -Dm644 /dev/stdin "$(SHARE)/zsh/site-functions/_gpuwho"

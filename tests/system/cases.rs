@@ -44,6 +44,11 @@ fn verdict() {
 }
 
 #[test]
+fn launch() {
+    run_cases("launch");
+}
+
+#[test]
 fn node() {
     run_cases("node");
 }

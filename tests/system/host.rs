@@ -103,3 +103,38 @@ fn it_needs_no_dev_null_when_standard_descriptors_are_closed() {
     let ran = isolated(&machine, "chroot $ROOT /gpuwho <&- 2>&-").ran();
     assert_contains(ran.ok().out, "python3 train.py");
 }
+
+#[test]
+fn a_hold_that_keeps_an_unused_card_for_long_is_named_as_waste() {
+    let machine = Machine::new();
+    machine
+        .amdgpu("0000:03:00.0", 10)
+        .files("gpu_busy_percent=0; unique_id=a1");
+    let mut job = machine
+        .command("gpus --idle -- sh -c")
+        .arg("echo; exec sleep 600")
+        .background();
+    job.line();
+    assert_eq!(codes(&machine.json()), [""; 0]);
+
+    // This is the same hold, taken a quarter of an hour ago.
+    let info = std::fs::read_to_string(format!("/proc/{}/fdinfo/100", job.pid())).unwrap();
+    let byte: i64 = info.split_whitespace().last().unwrap().parse().unwrap();
+    const MINUTES: i64 = ((1 << 19) - 1) << 23;
+    let earlier = (byte & !MINUTES & !1) | ((byte - (15 << 23)) & MINUTES);
+    let lock = format!(
+        "import fcntl, os, time; fcntl.lockf(os.open('sys', 0), fcntl.LOCK_SH, 1, {earlier}); \
+         print(flush=True); time.sleep(600)"
+    );
+    let mut old = bare("python3")
+        .args(["-c", &lock])
+        .current_dir(machine.root())
+        .background();
+    old.line();
+    let json = machine.json();
+    assert_contains(
+        &finding(&json, "allocated-unused")["message"],
+        "was taken 14m ago",
+    );
+    assert_eq!(healths(&json), ["ok"]);
+}

@@ -24,6 +24,7 @@ mod refresh;
 mod rescue;
 mod samples;
 mod servers;
+mod slurm;
 mod status_bars;
 
 use std::path::PathBuf;

@@ -282,6 +282,19 @@ fn sensors_that_are_refused_or_never_filled_are_a_remark() {
 }
 
 #[test]
+fn a_launch_judges_and_holds_mig_instances_one_by_one() {
+    let launch = "$G gpus --gpu 0 --nvidia driver --min-free";
+    let script = format!(
+        "fakerm sh -c \"{launch} 1G -- sh -c 'printenv CUDA_VISIBLE_DEVICES; exec sleep 3' & sleep 1; \
+         {launch} 1G -- printenv CUDA_VISIBLE_DEVICES; {launch} 30G -- true\""
+    );
+    let ran = sandbox("580", "RM_MIG=1", &script).ran();
+    let uuids = [1, 2].map(|id| format!("MIG-0000000{id}-0000-0000-0000-000000000000\n"));
+    assert_eq!(ran.out, uuids.concat(), "{ran:?}");
+    assert_contains(ran.err, "GPU 0, instance 2: it has too little free memory");
+}
+
+#[test]
 fn mig_instances_have_their_memory_uuids_and_processes() {
     for branch in ["535", "550", "595"] {
         let json = on_fake(branch, "RM_MIG=1", "--nvidia driver");

@@ -189,6 +189,10 @@ fn the_alert_rules_of_the_recipes_fire_when_they_should_and_only_then() {
     let hang = "amdgpu 0000:03:00.0: ring gfx timeout, but soft recovered";
     let one = |name: &str, values: &str| vec![json!({"series": name, "values": values})];
     let unknown = || one("gpuwho_gpu_health{gpu='a',health='unknown'}", "1x60");
+    let idle_for_hours = |code: &str| {
+        let finding = one(&format!("gpuwho_finding{{gpu='a',code='{code}'}}"), "1x200");
+        [one("gpuwho_gpu_idle_seconds{gpu='a'}", "0+60x200"), finding].concat()
+    };
     let tests = [
         alert_test(with_log("Linux version 6.12"), 50, &[]),
         alert_test(
@@ -206,6 +210,13 @@ fn the_alert_rules_of_the_recipes_fire_when_they_should_and_only_then() {
             with_log("NVRM: GPU 0000:09:00.0: GPU has fallen off the bus."),
             10,
             &["alertname='GpuMachineFault',gpu='0000:09:00.0',severity='critical'"],
+        ),
+        alert_test(idle_for_hours("idle-holder"), 170, &[]),
+        alert_test(idle_for_hours("mig"), 190, &[]),
+        alert_test(
+            idle_for_hours("idle-holder"),
+            190,
+            &["alertname='GpuHeldIdle',gpu='a',severity='warning'"],
         ),
         alert_test(unknown(), 20, &[]),
         alert_test(
