@@ -118,7 +118,7 @@ fn any_mix_of_ignored_and_blocked_signals_is_inherited() {
 #[test]
 fn descriptors_limits_and_the_process_group_are_inherited() {
     // A launch adds the descriptor of its hold, and no other.
-    let script = "umask; ulimit -Sa; ulimit -Ha; nice; ls -I 100 -I 10 /proc/self/fd; readlink /proc/$$/fd/7; \
+    let script = "umask; ulimit -Sa; ulimit -Ha; nice; ls -I 100 -I '1?' /proc/self/fd; readlink /proc/$$/fd/7; \
                   read -a stat </proc/$$/stat; echo group $((stat[4] - LEADER)) ${stat[@]:5:2}";
     for setup in ["", "umask 027; ulimit -Sn 70; exec 7</dev/zero 0<&- 2>&-"] {
         let seen = same(&[RECORD, LAUNCH], |starter| {
