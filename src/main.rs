@@ -14,8 +14,6 @@ mod pipeline;
 mod report;
 mod servers;
 mod snapshot;
-mod sort;
-mod sorted;
 mod text;
 mod time;
 mod trace;

@@ -2,8 +2,7 @@
 
 use super::commands::{COMMANDS, CommandInfo, subcommands};
 use super::flag::Flag;
-use super::flags;
-use super::{Command, help};
+use super::{Command, flags, help};
 
 pub type Generator = fn() -> String;
 

@@ -1,9 +1,8 @@
 //! `--help`.
 
-use super::Command;
 use super::commands::subcommands;
 use super::flag::Flag;
-use super::flags;
+use super::{Command, flags};
 use crate::view::columns;
 use crate::view::line::{Line, Style, hang, wrap};
 use crate::view::theme::Theme;

@@ -2,11 +2,10 @@
 
 use super::commands::{COMMANDS, subcommands};
 use super::flag::Flag;
-use super::flags;
 use super::generate::{self, Generator};
 use super::settings::Format;
 use super::typed::{Parsed, Typed};
-use super::{Command, Settings};
+use super::{Command, Settings, flags};
 use crate::text::{clean_name, closest};
 use crate::view::prometheus::MetricDetail;
 use lexopt::{Arg, Parser};

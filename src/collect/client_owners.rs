@@ -3,15 +3,15 @@
 use super::sample::{ClientKey, DeviceSample, index_at};
 use crate::kernel::debugfs::{self, ClientColumns, ClientRow};
 use crate::os::reader::{LockGroup, Reader};
-use crate::sorted::{SortedMap, SortedSet};
 use crate::units::Pid;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 const FOLDER: &str = "sys/kernel/debug/dri";
 
-pub fn read(reader: &mut Reader, devices: &[DeviceSample]) -> SortedMap<ClientKey, Pid> {
-    let mut owners = SortedMap::new();
-    let mut seen = SortedSet::new();
+pub fn read(reader: &mut Reader, devices: &[DeviceSample]) -> BTreeMap<ClientKey, Pid> {
+    let mut owners = BTreeMap::new();
+    let mut seen = BTreeSet::new();
     for name in reader.list(FOLDER, "") {
         let folder = format!("{FOLDER}/{name}");
         let address = reader

@@ -6,23 +6,23 @@
 
 use super::process_table::ProcessTable;
 use super::sample::{Sample, SmiTrouble};
-use crate::sorted::{SortedMap, SortedSet};
 use crate::units::Pid;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 const TIME_TO_LET_GO: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct Departures {
-    last_seen: SortedMap<Pid, Instant>,
+    last_seen: BTreeMap<Pid, Instant>,
 }
 
 impl Departures {
     /// `table` is the list of processes from before the drivers were asked.
-    pub fn update(&mut self, sample: &Sample, table: &ProcessTable) -> SortedSet<Pid> {
+    pub fn update(&mut self, sample: &Sample, table: &ProcessTable) -> BTreeSet<Pid> {
         self.last_seen
             .retain(|_, seen| seen.elapsed() < TIME_TO_LET_GO);
-        let mut departed = SortedSet::new();
+        let mut departed = BTreeSet::new();
         for pid in sample.pids_from_drivers() {
             let is_alive_lately = match sample.processes.get(&pid) {
                 Some(process) => {

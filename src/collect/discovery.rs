@@ -6,10 +6,9 @@ use super::drivers::{self, VENDORS};
 use crate::kernel::{pci, pci_ids};
 use crate::os::reader::{DeviceNumber, Reader};
 use crate::snapshot::gpu::DeviceKind;
-use crate::sort::StableSort;
-use crate::sorted::SortedMap;
 use crate::text::bytes::{number, split};
 use crate::text::{base_name, clean};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Drivers of adapters that only show a console, and of devices that exist only in software.
@@ -80,7 +79,7 @@ pub fn discover(reader: &mut Reader, listing: &Listing) -> Vec<Device> {
         vendor.complete_devices(reader, &mut devices, &stand_ins);
     }
     // A longer PCI address has a higher domain.
-    devices.stable_sort_by_key(|device| {
+    devices.sort_by_key(|device| {
         (
             device.kind,
             !pci::is_address(&device.address),
@@ -91,7 +90,7 @@ pub fn discover(reader: &mut Reader, listing: &Listing) -> Vec<Device> {
 }
 
 fn listed_devices(reader: &mut Reader, listing: &Listing) -> Vec<Device> {
-    let mut by_address: SortedMap<String, Device> = SortedMap::new();
+    let mut by_address: BTreeMap<String, Device> = BTreeMap::new();
     for ListedNode { class, name } in &listing.nodes {
         let Ok(node_folder) = reader.real_path(class, name) else {
             continue;

@@ -7,9 +7,9 @@ use crate::os::lanes::Lanes;
 use crate::os::polled::{Keep, Polled, Poller};
 use crate::os::reader::Reader;
 use crate::snapshot::host::HostMemory;
-use crate::sorted::SortedMap;
 use crate::text::bytes::{lines, words};
 use crate::text::clean_name;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -34,7 +34,7 @@ pub struct HostFiles {
     meminfo: Polled,
     diskstats: Polled,
     /// By name in `diskstats`.
-    is_partition: Arc<SortedMap<String, bool>>,
+    is_partition: Arc<BTreeMap<String, bool>>,
 }
 
 impl HostFiles {

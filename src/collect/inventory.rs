@@ -12,7 +12,6 @@ use super::sample::{Depth, DeviceSample, SeenDevice};
 use crate::os::reader::{Problem, ReadError, Reader};
 use crate::snapshot::gpu::{DeviceKind, GpuIndex};
 use crate::snapshot::host::Host;
-use crate::sort::StableSort;
 use std::sync::Arc;
 
 /// The devices, which are identified once, and again only when sysfs lists others or something
@@ -114,7 +113,7 @@ impl Discovered {
                 });
             }
         }
-        devices.stable_sort_by_key(|device| device.index);
+        devices.sort_by_key(|device| device.index);
         Discovered {
             listing,
             nodes: Nodes::of(&devices),

@@ -5,10 +5,10 @@ use crate::kernel::cgroup::jobs::is_opaque_job_id;
 use crate::kernel::{host, process, slurm};
 use crate::os::reader::{ProcessFolder, Reader};
 use crate::snapshot::owner::{Container, Owner};
-use crate::sorted::SortedMap;
 use crate::text::clean_name;
 use crate::units::{Pid, Uid};
 use crate::wire::json_reader::Value;
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 pub const DOCKER_CONTAINERS: &str = "var/lib/docker/containers";
@@ -25,7 +25,7 @@ const MOST_ANCESTORS: usize = 32;
 /// The names in use at the last refresh, so that no file is read for them again.
 #[derive(Default)]
 pub struct Names {
-    users: SortedMap<Uid, Option<String>>,
+    users: BTreeMap<Uid, Option<String>>,
     containers: Vec<NamedContainer>,
     job_numbers: Vec<JobNumber>,
 }
@@ -104,8 +104,8 @@ impl Names {
         numbers
     }
 
-    fn users_of(&self, reader: &mut Reader, uids: &[Uid]) -> SortedMap<Uid, Option<String>> {
-        let mut users = SortedMap::new();
+    fn users_of(&self, reader: &mut Reader, uids: &[Uid]) -> BTreeMap<Uid, Option<String>> {
+        let mut users = BTreeMap::new();
         for &uid in uids {
             users.insert(uid, self.users.get(&uid).cloned().flatten());
         }

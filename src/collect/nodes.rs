@@ -7,7 +7,7 @@ use super::sample::Target;
 use crate::kernel::cmdline::base_name;
 use crate::os::reader::{Descriptor, DeviceNumber};
 use crate::snapshot::gpu::GpuIndex;
-use crate::sorted::SortedMap;
+use std::collections::BTreeMap;
 
 const DRM_MAJOR: u32 = 226;
 const ACCEL_MAJOR: u32 = 261;
@@ -18,11 +18,11 @@ const NEVER_A_GPU: [&str; 9] = [
 
 #[derive(Default)]
 pub struct Nodes {
-    by_number: SortedMap<DeviceNumber, GpuIndex>,
-    by_name: SortedMap<String, GpuIndex>,
+    by_number: BTreeMap<DeviceNumber, GpuIndex>,
+    by_name: BTreeMap<String, GpuIndex>,
     /// By the major number of a driver's own nodes. With one card, its minor number need not be
     /// known.
-    only_cards: SortedMap<u32, GpuIndex>,
+    only_cards: BTreeMap<u32, GpuIndex>,
 }
 
 impl Nodes {

@@ -6,8 +6,8 @@
 
 use super::sample::{Depth, DeviceSample, Holders};
 use crate::snapshot::gpu::GpuIndex;
-use crate::sorted::SortedMap;
 use crate::units::Bytes;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const HARDWARE_EVERY: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ impl Earlier {
 }
 
 #[derive(Default)]
-pub struct Pacing(SortedMap<GpuIndex, Earlier>);
+pub struct Pacing(BTreeMap<GpuIndex, Earlier>);
 
 impl Pacing {
     pub fn depth(&self, sample: &DeviceSample) -> Depth {
@@ -120,8 +120,8 @@ impl Pacing {
     }
 }
 
-fn client_activities(holders: &Holders) -> SortedMap<GpuIndex, Activity> {
-    let mut activities: SortedMap<GpuIndex, Activity> = SortedMap::new();
+fn client_activities(holders: &Holders) -> BTreeMap<GpuIndex, Activity> {
+    let mut activities: BTreeMap<GpuIndex, Activity> = BTreeMap::new();
     for open in holders.values().flatten() {
         let Some(index) = open.target.gpu() else {
             continue;

@@ -8,7 +8,6 @@ use super::host::shows_kernel_threads;
 use super::sample::Holders;
 use crate::os::clock::process_cpu_ns;
 use crate::os::reader::{ProcessFolder, Reader};
-use crate::sort::StableSort;
 use crate::text::bytes::{number, words};
 use crate::units::Pid;
 use std::time::{Duration, Instant};
@@ -200,7 +199,7 @@ fn list_processes(reader: &mut Reader, expected: usize) -> Vec<Entry> {
             });
         }
     });
-    entries.stable_sort_by_key(|entry| entry.pid);
+    entries.sort_by_key(|entry| entry.pid);
     entries
 }
 

@@ -9,9 +9,9 @@ use crate::kernel::{cgroup, cmdline, daemons, environ};
 use crate::os::reader::{ProcessFolder, ReadError, Reader};
 use crate::snapshot::owner::{APPTAINER, Container, Owner};
 use crate::snapshot::process::ProcessInfo;
-use crate::sorted::SortedMap;
 use crate::text::{base_name, clean_name};
 use crate::units::{Bytes, Pid};
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 /// Holds the name of the image's file.
@@ -20,13 +20,13 @@ pub const APPTAINER_IMAGE: &str = "APPTAINER_NAME";
 #[derive(Default)]
 pub struct Identified {
     /// A process that has left since it was listed is not among them.
-    pub processes: SortedMap<Pid, ProcessSample>,
+    pub processes: BTreeMap<Pid, ProcessSample>,
     /// The names of their users and containers.
     pub names: Names,
 }
 
 pub fn read_all(reader: &mut Reader, pids: &[Pid], known: &Names) -> Identified {
-    let mut processes = SortedMap::new();
+    let mut processes = BTreeMap::new();
     for &pid in pids {
         if let Some(process) = read(reader, pid) {
             processes.insert(pid, process);

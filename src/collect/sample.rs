@@ -11,14 +11,14 @@ use crate::snapshot::allocation::Allocation;
 use crate::snapshot::gpu::{DeviceKind, GpuIndex, NvidiaChoice, Source};
 use crate::snapshot::host::Host;
 use crate::snapshot::process::ProcessInfo;
-use crate::sorted::{SortedMap, SortedSet};
 use crate::time::Timestamp;
 use crate::units::{Bytes, Pid};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// The GPU descriptors of each process that has any.
-pub type Holders = SortedMap<Pid, Vec<Open>>;
+pub type Holders = BTreeMap<Pid, Vec<Open>>;
 
 #[derive(Default)]
 pub struct Sample {
@@ -40,14 +40,14 @@ pub struct Sample {
     pub denied: usize,
     pub rocm: Vec<RocmUse>,
     /// Who the kernel says owns each client.
-    pub client_owners: SortedMap<ClientKey, Pid>,
+    pub client_owners: BTreeMap<ClientKey, Pid>,
     pub listed: Vec<ListedProcess>,
     /// The GPUs for which `listed` is fresh and lacks no process.
     pub fully_listed: Vec<GpuIndex>,
     /// Those that a driver names, and that ended some time ago.
-    pub departed: SortedSet<Pid>,
+    pub departed: BTreeSet<Pid>,
     pub nvidia: NvidiaTroubles,
-    pub processes: SortedMap<Pid, ProcessSample>,
+    pub processes: BTreeMap<Pid, ProcessSample>,
     /// One for each GPU of each job or pod.
     pub allocations: Vec<AllocatedGpu>,
     /// The search for those failed in part, so there may be more.

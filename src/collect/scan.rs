@@ -12,7 +12,6 @@ use crate::os::lanes::{Lanes, Task};
 use crate::os::reader::{Descriptor, LockGroup, Problem, ProcessFolder, ReadError, Reader};
 use crate::os::{self, lock};
 use crate::snapshot::gpu::GpuIndex;
-use crate::sort::StableSort;
 use crate::units::Pid;
 use std::ops::ControlFlow;
 use std::sync::atomic::AtomicUsize;
@@ -201,7 +200,7 @@ impl Scan {
         };
         let result =
             threads::in_folder(pid, thread, |folder| reader.descriptors(folder, &mut visit));
-        opens.stable_sort_by_key(|open| open.descriptor);
+        opens.sort_by_key(|open| open.descriptor);
         result.map(|()| count)
     }
 

@@ -8,7 +8,6 @@ use crate::snapshot::finding::Finding;
 use crate::snapshot::gpu::{DeviceKind, Gpu, Health, MigInstance, Pool};
 use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::process::Role;
-use crate::sort::StableSort;
 use crate::units::{Amount, Bytes};
 use std::cmp::Reverse;
 
@@ -128,7 +127,7 @@ pub fn offer<'a>(candidates: &'a [Candidate], demand: &Demand, caller: &Caller) 
         .iter()
         .filter(|candidate| candidate.obstacle.is_none());
     let mut gpus = Vec::from_iter(free.map(|candidate| &candidate.gpu));
-    gpus.stable_sort_by_key(|gpu| {
+    gpus.sort_by_key(|gpu| {
         let holds = caller.binding_holds(gpu).len();
         let is_others = caller
             .others(&gpu.allocated_to)

@@ -4,8 +4,8 @@ use crate::collect::sample::{ClientKey, Sample, Statistics, Target};
 use crate::kernel::fdinfo::{Fdinfo, RegionKind};
 use crate::snapshot::client::{Attribution, Client, ClientId, Region, VramSource};
 use crate::snapshot::gpu::{DeviceKind, Gpu, GpuIndex};
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, Pid, sum_known};
+use std::collections::BTreeMap;
 
 /// No machine has a pebibyte. A figure above it comes from a counter that went below zero.
 pub const IMPOSSIBLE: Bytes = Bytes(1 << 50);
@@ -41,12 +41,12 @@ impl Bounds {
 }
 
 pub struct Limits {
-    by_gpu: SortedMap<GpuIndex, Bounds>,
+    by_gpu: BTreeMap<GpuIndex, Bounds>,
 }
 
 impl Limits {
     pub fn of(gpus: &[Gpu]) -> Limits {
-        let mut by_gpu = SortedMap::new();
+        let mut by_gpu = BTreeMap::new();
         for gpu in gpus {
             by_gpu.insert(gpu.index, Bounds::of(gpu, gpus));
         }
@@ -82,9 +82,9 @@ pub fn all(sample: &Sample, limits: &Limits) -> Vec<Client> {
         .collect()
 }
 
-fn merge_descriptors(sample: &Sample) -> SortedMap<ClientIdentity, OpenClient<'_>> {
+fn merge_descriptors(sample: &Sample) -> BTreeMap<ClientIdentity, OpenClient<'_>> {
     let only_gpu = only_gpu(sample);
-    let mut clients = SortedMap::new();
+    let mut clients = BTreeMap::new();
     for (&pid, opens) in &sample.holders {
         for open in opens {
             let Target::Drm(mut gpu) = open.target else {

@@ -4,8 +4,7 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::figure::FigureValue;
 use crate::snapshot::figures::FIGURES;
 use crate::snapshot::gpu::{Gpu, Means, Trends, Utilisation, WINDOWS};
-use crate::sorted::SortedMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 /// Each window is divided into this many buckets, and moves on one bucket at a time.
 const BUCKETS: usize = 30;
@@ -87,7 +86,7 @@ fn bucket_number(window: usize, seconds: f64) -> u32 {
 #[derive(Default)]
 struct DeviceHistory {
     /// By their key among the averages.
-    figures: SortedMap<String, FigureHistory>,
+    figures: BTreeMap<String, FigureHistory>,
     recent: VecDeque<Utilisation>,
 }
 
@@ -123,7 +122,7 @@ impl DeviceHistory {
 #[derive(Default)]
 pub struct History {
     /// By address.
-    devices: SortedMap<String, DeviceHistory>,
+    devices: BTreeMap<String, DeviceHistory>,
 }
 
 impl History {

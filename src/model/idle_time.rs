@@ -1,13 +1,13 @@
 //! For how long each GPU has done nothing.
 
 use crate::snapshot::Snapshot;
-use crate::sorted::SortedMap;
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 #[derive(Default)]
 pub struct IdleClock {
     /// By address, for those that were idle at the last reading.
-    idle_since: SortedMap<String, Instant>,
+    idle_since: BTreeMap<String, Instant>,
     first_read_at: Option<Instant>,
 }
 

@@ -1,12 +1,11 @@
 //! Adds up, from one reading to the next, how much of each GPU every user, job and pod has had.
 
-use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::holdings::holdings;
 use crate::snapshot::owner::OwnerKind;
-use crate::snapshot::shares;
 use crate::snapshot::totals::{Measure, Tenant, Total, TotalKey};
-use crate::sorted::SortedMap;
+use crate::snapshot::{Snapshot, shares};
+use std::collections::BTreeMap;
 
 /// Two readings that are further apart say too little about the time between them.
 const LONGEST_GAP_SECONDS: f64 = 300.0;
@@ -16,11 +15,11 @@ const MICROJOULES_PER_JOULE: f64 = 1e6;
 
 #[derive(Default)]
 pub struct Ledger {
-    counters: SortedMap<TotalKey, Counter>,
+    counters: BTreeMap<TotalKey, Counter>,
     /// When the last reading was taken, as the seconds that [`Ledger::add`] was given.
     read_at: Option<f64>,
     /// The GPUs' energy counters at the last reading, by address.
-    microjoules: SortedMap<String, u64>,
+    microjoules: BTreeMap<String, u64>,
 }
 
 #[derive(Default)]
@@ -118,11 +117,11 @@ fn amounts(
     ]
 }
 
-fn shares_of_tenants(snapshot: &Snapshot, gpu: &Gpu) -> SortedMap<Tenant, f64> {
+fn shares_of_tenants(snapshot: &Snapshot, gpu: &Gpu) -> BTreeMap<Tenant, f64> {
     let holdings = holdings(snapshot, gpu);
     let claims = Vec::from_iter(holdings.iter().map(|holding| holding.claim));
     let shares = shares::split(&claims, gpu.load_over_time());
-    let mut by_tenant = SortedMap::new();
+    let mut by_tenant = BTreeMap::new();
     for (holding, share) in holdings.iter().zip(shares) {
         let Some(owner) = holding.owner else { continue };
         let tenants = [

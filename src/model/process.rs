@@ -3,8 +3,8 @@
 use super::descriptions;
 use crate::collect::sample::{Open, ProcessSample, Sample, Target};
 use crate::snapshot::process::{Holder, Identity, Process, ProcessInfo};
-use crate::sorted::SortedMap;
 use crate::units::Pid;
+use std::collections::BTreeMap;
 
 pub fn identity(sample: &Sample, pid: Pid) -> Identity {
     let Some(ProcessSample { info, stat, .. }) = sample.processes.get(&pid) else {
@@ -39,7 +39,7 @@ pub fn identity(sample: &Sample, pid: Pid) -> Identity {
 }
 
 pub fn holders(sample: &Sample, processes: &[Process]) -> Vec<Holder> {
-    let mut holders: SortedMap<Pid, Holder> = SortedMap::new();
+    let mut holders: BTreeMap<Pid, Holder> = BTreeMap::new();
     for (&pid, opens) in &sample.holders {
         let holder = holders.entry(pid).or_default();
         holder.by_mapping_only = opens.iter().all(Open::is_mapping);

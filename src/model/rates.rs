@@ -9,26 +9,26 @@ use crate::snapshot::gpu::{Gpu, GpuIndex};
 use crate::snapshot::process::{Identity, Part, Process};
 use crate::snapshot::sensors::Sensors;
 use crate::snapshot::server::Server;
-use crate::sorted::{SortedMap, SortedSet};
 use crate::units::{Bytes, NANOSECONDS_PER_SECOND, Pid, ProcessId};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 /// Remembers the counters of the last reading.
 #[derive(Default)]
 pub struct Meter {
     has_read: bool,
-    devices: SortedMap<GpuIndex, DeviceMark>,
-    cpu: SortedMap<ProcessId, CounterMark>,
+    devices: BTreeMap<GpuIndex, DeviceMark>,
+    cpu: BTreeMap<ProcessId, CounterMark>,
     /// By the server's PID.
-    tokens: SortedMap<Option<Pid>, CounterMark>,
+    tokens: BTreeMap<Option<Pid>, CounterMark>,
 }
 
 #[derive(Default)]
 struct DeviceMark {
     sensors: Sensors,
     counters: Counters,
-    clients: SortedMap<ClientId, ClientMark>,
-    engine_seconds: SortedMap<String, f64>,
+    clients: BTreeMap<ClientId, ClientMark>,
+    engine_seconds: BTreeMap<String, f64>,
 }
 
 struct ClientMark {
@@ -128,7 +128,7 @@ impl DeviceMark {
         &mut self,
         gpu: &mut Gpu,
         processes: &mut [Process],
-        compute_pids: &SortedSet<Pid>,
+        compute_pids: &BTreeSet<Pid>,
     ) -> Option<EngineLoads> {
         let earlier = std::mem::take(&mut self.clients);
         let mut all_loads = None;
@@ -238,7 +238,7 @@ impl DeviceMark {
         sensors.busy_percent = sensors.busy_percent.or(busy_percent);
         if let Some((now, before)) = counters.throttle.zip(self.counters.throttle) {
             let grown = (0..now.len()).filter(|&counter| now[counter] > before[counter]);
-            let mut reasons = SortedSet::new();
+            let mut reasons = BTreeSet::new();
             reasons.extend(grown.map(|counter| COUNTED_REASONS[counter]));
             sensors.throttle = Some(reasons.into_iter().collect());
         }

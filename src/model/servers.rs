@@ -6,7 +6,6 @@ use crate::servers::report::Report;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::process::{Part, Process};
 use crate::snapshot::server::{Model, ModelState, Server};
-use crate::sort::StableSort;
 use crate::units::{Bytes, sum_known};
 use std::cmp::Reverse;
 
@@ -52,8 +51,7 @@ pub fn count_as_compute(report: &Report, processes: &mut [Process], gpus: &mut [
             }
         }
     }
-    processes
-        .stable_sort_by_key(|process| (!process.is_compute(), Reverse(process.sum(Part::size))));
+    processes.sort_by_key(|process| (!process.is_compute(), Reverse(process.sum(Part::size))));
 }
 
 fn runs_models(report: &Report, process: &Process) -> bool {

@@ -5,8 +5,8 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::owner::Owner;
 use crate::snapshot::process::{Identity, LEAST_IN_USE, Part, Role};
-use crate::sorted::SortedSet;
 use crate::units::{Bytes, Pid};
+use std::collections::BTreeSet;
 
 /// With this much that nobody accounts for, a card may have a user that cannot be seen.
 const HIDES_A_USER: Bytes = Bytes::gib(1);
@@ -57,8 +57,8 @@ fn assign_roles(snapshot: &mut Snapshot) {
         .processes
         .iter()
         .filter(|process| process.parts.iter().any(shows_use));
-    let users = SortedSet::from_iter(pids_of_users.map(|process| process.identity.pid));
-    let holders = SortedSet::from_iter(
+    let users = BTreeSet::from_iter(pids_of_users.map(|process| process.identity.pid));
+    let holders = BTreeSet::from_iter(
         snapshot
             .holders
             .iter()
@@ -79,7 +79,7 @@ fn assign_roles(snapshot: &mut Snapshot) {
     }
 }
 
-fn role_of(identity: &Identity, users: &SortedSet<Pid>, holders: &SortedSet<Pid>) -> Role {
+fn role_of(identity: &Identity, users: &BTreeSet<Pid>, holders: &BTreeSet<Pid>) -> Role {
     let is_holders_child = identity
         .parent
         .is_some_and(|parent| holders.contains(&parent));

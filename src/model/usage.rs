@@ -8,8 +8,8 @@
 use super::events::CpuUse;
 use crate::collect::tracking::{Followed, Interest};
 use crate::snapshot::activity::{Life, ProcessActivity, Usage};
-use crate::sorted::SortedMap;
 use crate::units::{NANOSECONDS_PER_SECOND, ProcessId};
+use std::collections::BTreeMap;
 
 /// How many samples to wait for an ended child's usage to appear in its parent's counters. The
 /// parent is read before the child, so it can appear one sample late. If the parent ignores
@@ -35,7 +35,7 @@ struct Account {
 
 #[derive(Default)]
 pub struct UsageMeter {
-    accounts: SortedMap<ProcessId, Account>,
+    accounts: BTreeMap<ProcessId, Account>,
     /// Since the CPU use was last taken.
     recent_seconds: f64,
 }

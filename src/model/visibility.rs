@@ -5,7 +5,7 @@
 //! `amd_gpu.py` of Ray.
 
 use crate::snapshot::gpu::{DeviceKind, Gpu, GpuIndex, Health, Presence};
-use crate::sorted::SortedMap;
+use std::collections::BTreeMap;
 
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 const CUDA_ORDER: &str = "CUDA_DEVICE_ORDER";
@@ -18,7 +18,7 @@ const OPENCL: &str = "GPU_DEVICE_ORDINAL";
 pub const VARIABLES: [&str; 4] = [CUDA, CUDA_ORDER, ROCR, HIP];
 
 /// Those of [`VARIABLES`] that are set, perhaps to nothing.
-pub type Environment = SortedMap<&'static str, String>;
+pub type Environment = BTreeMap<&'static str, String>;
 
 /// What a runtime counts as one device: a card, one partition of it, or one MIG instance.
 #[derive(Clone)]
@@ -122,7 +122,7 @@ impl Visibility {
 
     fn add_rocm(&mut self, cards: &[&Gpu], environment: &Environment) {
         let has_topology = cards.iter().any(|gpu| !gpu.partitions.is_empty());
-        let mut by_node = SortedMap::new();
+        let mut by_node = BTreeMap::new();
         for gpu in cards {
             if !has_topology {
                 by_node.insert(gpu.index.0 as u32, (gpu.index, &gpu.uuid));

@@ -11,7 +11,6 @@ pub use super::read_error::{Problem, ReadError, ran_out_of_descriptors};
 use super::root::Root;
 pub use super::stall::LockGroup;
 use super::stall::{Progress, StuckReads};
-use crate::sort::StableSort;
 
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, Access, AtFlags, FileType, OFlags, RawDir};
@@ -437,7 +436,7 @@ impl Reader {
                     .note(&format!("{}/{name}", self.path), &|| Seen::Listed);
             }
         }
-        names.stable_sort_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
+        names.sort_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
         names
     }
 

@@ -6,7 +6,6 @@
 use super::lock;
 use super::messages::{Ending, Message, Request};
 use super::signals::{self, Caught, Signal, Signals};
-use crate::sort::StableSort;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use rustix::io::{self, Errno};
@@ -261,7 +260,7 @@ pub(super) fn exit() -> ! {
 pub(super) fn close_inherited(keep: &[RawFd]) {
     const STANDARD_ERROR: RawFd = 2;
     let mut edges = [keep, &[STANDARD_ERROR, RawFd::MAX]].concat();
-    edges.stable_sort_by(Ord::cmp);
+    edges.sort();
     for pair in edges.windows(2) {
         close_range(pair[0] + 1..pair[1]);
     }

@@ -5,7 +5,7 @@ use super::{Collected, Pipeline};
 use crate::collect::capture::{self, note};
 use crate::collect::kernel_log::KernelLog;
 use crate::model::incidents::{Log, Relevance, floods};
-use crate::sorted::SortedMap;
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 /// Stands for a log without a fault, which must not look like an empty one.
@@ -78,7 +78,7 @@ impl Pipeline {
 
 /// Joins the lines. One that matters only in a flood is kept if there are enough like it.
 fn without_stray_lines(relevant: &[(Relevance, Vec<u8>)]) -> Vec<u8> {
-    let mut counts: SortedMap<u64, usize> = SortedMap::new();
+    let mut counts: BTreeMap<u64, usize> = BTreeMap::new();
     for (relevance, _) in relevant {
         if let Relevance::InFlood(wording) = relevance {
             *counts.entry(*wording).or_default() += 1;

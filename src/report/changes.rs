@@ -2,10 +2,9 @@
 //! that.
 
 use super::summary::Summary;
-use crate::sorted::SortedMap;
 use crate::trace::run::RecordedProcess;
 use crate::trace::{Series, ticks};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// A page that has missed more revisions than this asks for everything.
@@ -13,7 +12,7 @@ const MOST_REVISIONS: usize = 120;
 
 /// For each item that has changed, by its position: how many of its points are still as they were.
 /// Only series have points.
-pub type Changed = SortedMap<usize, usize>;
+pub type Changed = BTreeMap<usize, usize>;
 
 #[derive(Default)]
 pub struct Changes {

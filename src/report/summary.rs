@@ -4,7 +4,6 @@ use super::cost::{Cost, Meters};
 use super::ongoing;
 use crate::snapshot::event::Event;
 use crate::snapshot::panel::Metric;
-use crate::sort::StableSort;
 use crate::text::counted;
 use crate::trace::run::{Mark, RecordedProcess, Run, RunPart};
 use crate::trace::{Interval, Series, Ticks, Totals, seconds, ticks};
@@ -267,7 +266,7 @@ fn series_without_process(run: &Run) -> Vec<SeriesSummary<'_>> {
         }
     }
     // Comparing the length first puts `GPU 2` before `GPU 10`.
-    summaries.stable_sort_by_key(|&SeriesSummary { series, .. }| {
+    summaries.sort_by_key(|&SeriesSummary { series, .. }| {
         (series.panel, series.label.len(), series.label.as_str())
     });
     summaries
@@ -296,9 +295,7 @@ fn ranked_processes(run: &Run) -> Vec<ProcessSummary<'_>> {
         }
     }
     summaries.retain(|summary| !summary.process.is_vacant);
-    summaries.stable_sort_by_key(|summary| {
-        Reverse((summary.process.is_recorded, summary.usage.weight()))
-    });
+    summaries.sort_by_key(|summary| Reverse((summary.process.is_recorded, summary.usage.weight())));
     summaries
 }
 
@@ -313,7 +310,7 @@ fn total_usage(processes: &[ProcessSummary<'_>]) -> UsageTotals {
 
 fn shown_events(run: &Run) -> Vec<&Event> {
     let mut events = Vec::from_iter(run.events.iter().filter(|event| is_chosen(run, event)));
-    events.stable_sort_by_key(|event| ticks(event.seconds));
+    events.sort_by_key(|event| ticks(event.seconds));
     let mut shown = ongoing::at_start(run, &events);
     events.retain(|event| run.shows(ticks(event.seconds), Some(ticks(event.seconds))));
     shown.append(&mut events);
@@ -374,7 +371,7 @@ fn shown_marks(run: &Run) -> Vec<&Mark> {
             marks.push(mark);
         }
     }
-    marks.stable_sort_by_key(|mark| mark.start);
+    marks.sort_by_key(|mark| mark.start);
     marks
 }
 

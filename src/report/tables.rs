@@ -4,13 +4,12 @@ use super::cost::Cost;
 use super::summary::{IoTotals, ProcessSummary, SeriesSummary, Summary};
 use super::usage::{Usage, UsageRow};
 use crate::snapshot::panel::{Metric, Unit};
-use crate::sort::StableSort;
-use crate::sorted::SortedMap;
 use crate::text::counted;
 use crate::trace::accounts::GpuTime;
 use crate::trace::{Ticks, Totals};
 use crate::units::{Bytes, SECONDS_PER_HOUR, span};
 use crate::view::table::ALWAYS_SHOWN;
+use std::collections::BTreeMap;
 
 const JOULES_PER_WATT_HOUR: f64 = SECONDS_PER_HOUR as f64;
 
@@ -395,7 +394,7 @@ struct MarkGroup<'a> {
 }
 
 fn group_marks<'a>(summary: &Summary<'a>) -> Vec<MarkGroup<'a>> {
-    let mut by_name = SortedMap::new();
+    let mut by_name = BTreeMap::new();
     for mark in &summary.marks {
         let name = mark.name.as_str();
         let group = by_name.entry(name).or_insert(MarkGroup {
@@ -412,7 +411,7 @@ fn group_marks<'a>(summary: &Summary<'a>) -> Vec<MarkGroup<'a>> {
         }
     }
     let mut groups = Vec::from_iter(by_name.into_values());
-    groups.stable_sort_by_key(|group| group.first_at);
+    groups.sort_by_key(|group| group.first_at);
     groups
 }
 

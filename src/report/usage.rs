@@ -2,7 +2,6 @@
 
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::panel::Metric;
-use crate::sort::StableSort;
 use crate::trace::accounts::{GpuTime, Group};
 use crate::trace::run::Run;
 use crate::trace::ticks;
@@ -46,7 +45,7 @@ impl Usage {
         groups.retain(|group| {
             group.kind == kind && (group.time.held_seconds > 0.0 || group.peak_memory() > 0.0)
         });
-        groups.stable_sort_by_key(|group| {
+        groups.sort_by_key(|group| {
             let time = group.time;
             Reverse((
                 time.idle_seconds().map(ticks),
@@ -113,7 +112,7 @@ impl Usage {
 }
 
 fn row_of(run: &Run, mut group: Group) -> UsageRow {
-    group.gpus.stable_sort_by(Ord::cmp);
+    group.gpus.sort();
     let mut split_by = Vec::new();
     // A first reading has no loads yet, which is not worth a mark.
     let least_seconds = (group.seconds_split_by_load + group.seconds_split_by_memory) / 20.0;

@@ -5,9 +5,9 @@ use crate::collect::processes::with_cmdline;
 use crate::kernel::cmdline::{arguments, base_name};
 use crate::kernel::process;
 use crate::os::reader::{ProcessFolder, Reader};
-use crate::sorted::SortedMap;
 use crate::text::clean_name;
 use crate::units::Pid;
+use std::collections::BTreeMap;
 
 /// In a made-up tree the parents can form a loop, so the search for ancestors needs a limit.
 const MOST_GENERATIONS: usize = 16;
@@ -97,7 +97,7 @@ fn self_and_ancestors(reader: &mut Reader, pid: Pid) -> Vec<Pid> {
 
 /// Every process in `recognised` or `holders` goes to the outermost server that it descends from.
 pub fn find(reader: &mut Reader, recognised: &[Pid], holders: &[Pid]) -> Vec<Family> {
-    let mut launches = SortedMap::new();
+    let mut launches = BTreeMap::new();
     for &pid in recognised {
         if let Some(launch) = with_cmdline(reader, pid, Launch::parse) {
             launches.insert(pid, launch);

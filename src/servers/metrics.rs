@@ -1,8 +1,8 @@
 //! A server's load, from the Prometheus text that it publishes.
 
 use crate::snapshot::server::{ServerLoad, TokenCount};
-use crate::sorted::SortedMap;
 use crate::text::bytes::{lines, number, words};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -42,7 +42,7 @@ struct MetricLine<'a> {
 /// The requests in one state, over all of a server's engines.
 #[derive(Default)]
 struct RequestCount<'a> {
-    by_engine: SortedMap<&'a [u8], f64>,
+    by_engine: BTreeMap<&'a [u8], f64>,
 }
 
 impl<'a> RequestCount<'a> {

@@ -19,7 +19,6 @@ use crate::collect::request::Config;
 use crate::collect::sample::Sample;
 use crate::os::lanes::{Lanes, Task};
 use crate::os::reader::{Reader, ran_out_of_descriptors};
-use crate::sort::StableSort;
 use crate::units::Pid;
 use crate::wire::http_client::HttpFailure;
 use answer::Trouble;
@@ -107,7 +106,7 @@ impl Servers {
             };
             found.push(server.into_unasked(reason_not_to_ask));
         }
-        found.stable_sort_by_key(|server| server.report.pid);
+        found.sort_by_key(|server| server.report.pid);
         if self.may_connect && !found.iter().any(|server| server.report.is_ollama()) {
             found.push(self.configured_ollama());
         }

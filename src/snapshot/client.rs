@@ -1,8 +1,8 @@
 //! A client is one open DRM file. Many descriptors and processes can share it.
 
 use super::gpu::GpuIndex;
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, Pid};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Instant;
 
@@ -82,7 +82,7 @@ impl Client {
 }
 
 /// Percent, by engine.
-pub type EngineLoads = SortedMap<String, f64>;
+pub type EngineLoads = BTreeMap<String, f64>;
 
 /// A kind of memory, under the name that the driver gives it.
 #[derive(Clone, Debug, Default, PartialEq)]

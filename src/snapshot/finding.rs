@@ -1,7 +1,6 @@
 //! A finding is something worth telling the user. It is made once, and every view shows it.
 
 use super::gpu::Gpu;
-use crate::sort::StableSort;
 use crate::units::Pid;
 use std::borrow::Cow;
 
@@ -278,5 +277,5 @@ impl Finding {
 
 /// Worst first, and otherwise in the order in which they were made.
 pub fn sort(findings: &mut [Finding]) {
-    findings.stable_sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
 }

@@ -3,9 +3,8 @@
 use super::allocation::{Allocation, Hold};
 use super::owner::Owner;
 use super::sensors::{Hardware, Sensors, Temperature};
-use crate::sorted::SortedMap;
 use crate::units::Bytes;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
 /// The number under which a GPU is shown. A GPU keeps its number for as long as a command runs,
@@ -239,7 +238,7 @@ pub struct Gpu {
     /// The part of `unattributed` that processes outside our PID namespace are known to hold.
     pub outside: Option<Bytes>,
     /// Busy time of all clients seen so far, by engine.
-    pub engine_seconds: SortedMap<String, f64>,
+    pub engine_seconds: BTreeMap<String, f64>,
     pub trends: Trends,
 }
 
@@ -309,7 +308,7 @@ pub type Means = [Option<f64>; WINDOWS.len()];
 #[derive(Clone, Default)]
 pub struct Trends {
     /// The unweighted means of the readings, by the `average_key` of each figure.
-    pub averages: SortedMap<String, Means>,
+    pub averages: BTreeMap<String, Means>,
     /// The latest readings for the sparklines, oldest first.
     pub recent: VecDeque<Utilisation>,
 }

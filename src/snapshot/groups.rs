@@ -4,10 +4,9 @@ use super::Snapshot;
 use super::gpu::GpuIndex;
 use super::owner::OwnerKind;
 use super::process::{Identity, Part, Process};
-use crate::sort::StableSort;
-use crate::sorted::{SortedMap, SortedSet};
 use crate::units::{Bytes, sum_known};
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What `--by` sums by.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,14 +71,14 @@ impl Group<'_> {
             .map(|members| &members[0].process.identity)
     }
 
-    pub fn gpus(&self) -> SortedSet<GpuIndex> {
+    pub fn gpus(&self) -> BTreeSet<GpuIndex> {
         self.parts().filter_map(|part| part.gpu).collect()
     }
 
     /// Without those that it has merely opened, unless there are no others.
-    pub fn gpus_in_use(&self) -> SortedSet<GpuIndex> {
+    pub fn gpus_in_use(&self) -> BTreeSet<GpuIndex> {
         let in_use = self.parts().filter(|part| part.is_in_use);
-        let gpus = SortedSet::from_iter(in_use.filter_map(|part| part.gpu));
+        let gpus = BTreeSet::from_iter(in_use.filter_map(|part| part.gpu));
         if gpus.is_empty() { self.gpus() } else { gpus }
     }
 
@@ -96,7 +95,7 @@ impl Group<'_> {
     /// The load on the busiest engine of the busiest GPU. It is unknown if the load of any
     /// member that works on a GPU is.
     pub fn gpu_percent(&self) -> Option<f64> {
-        let mut engines: SortedMap<_, f64> = SortedMap::new();
+        let mut engines: BTreeMap<_, f64> = BTreeMap::new();
         let has_user = self.parts().any(|part| part.is_in_use);
         for part in self.parts() {
             if has_user && !part.is_in_use && part.gpu_percent().is_none() {
@@ -120,7 +119,7 @@ impl Group<'_> {
 
 /// Largest first.
 pub fn groups(snapshot: &Snapshot, grouping: Grouping) -> Vec<Group<'_>> {
-    let mut by_owner: SortedMap<_, Vec<_>> = SortedMap::new();
+    let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (process, part) in snapshot.parts() {
         let name = grouping.name_of(&process.identity);
         by_owner
@@ -132,6 +131,6 @@ pub fn groups(snapshot: &Snapshot, grouping: Grouping) -> Vec<Group<'_>> {
         .into_iter()
         .map(|(owner, members)| Group { owner, members })
         .collect();
-    groups.stable_sort_by_key(|group| Reverse(group.sum(|part| Some(part.size()))));
+    groups.sort_by_key(|group| Reverse(group.sum(|part| Some(part.size()))));
     groups
 }

@@ -3,9 +3,9 @@
 use super::client::{Attribution, Client, EngineLoads, VramSource};
 use super::gpu::{GpuIndex, Source};
 use super::owner::{Owner, OwnerKind};
-use crate::sorted::SortedSet;
 use crate::time::Timestamp;
 use crate::units::{Bytes, Pid, ProcessId, sum_known};
+use std::collections::BTreeSet;
 
 /// A process with less of a GPU's memory than this has only opened it.
 pub const LEAST_IN_USE: Bytes = Bytes::mib(16);
@@ -365,9 +365,9 @@ impl Part {
 #[derive(Default)]
 pub struct Holder {
     pub identity: Identity,
-    pub gpus: SortedSet<GpuIndex>,
+    pub gpus: BTreeSet<GpuIndex>,
     /// The drivers that it holds through a node which names no single GPU, such as `/dev/kfd`.
-    pub drivers: SortedSet<&'static str>,
+    pub drivers: BTreeSet<&'static str>,
     /// It holds a DRM node whose device is not known.
     pub has_unknown_gpu: bool,
     /// It has no descriptor left, only mapped memory.

@@ -5,20 +5,20 @@ use super::header::{Header, Reason};
 use super::run::Run;
 use crate::os::files;
 use crate::os::lines::Lines;
-use crate::sorted::SortedSet;
 use crate::units::Pid;
 use crate::wire::json_object::Object;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 #[derive(Default)]
 struct Family {
-    living: SortedSet<Pid>,
+    living: BTreeSet<Pid>,
     /// Those of `--pid` that the files have.
-    seen: SortedSet<Pid>,
+    seen: BTreeSet<Pid>,
 }
 
 /// Returns those that are alive at the end of `paths`. A file that cannot be read is passed over.
-pub fn read(paths: &[PathBuf], later: &mut Run) -> SortedSet<Pid> {
+pub fn read(paths: &[PathBuf], later: &mut Run) -> BTreeSet<Pid> {
     let named = &later.selection.pids;
     let mut family = Family::default();
     if named.is_empty() {

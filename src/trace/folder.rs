@@ -1,7 +1,6 @@
 //! A folder of recordings, each named after the time at which it begins.
 
 use crate::os::files;
-use crate::sort::StableSort;
 use crate::time::Timestamp;
 use std::path::{Path, PathBuf};
 
@@ -47,7 +46,7 @@ pub fn recordings(folder: &Path) -> Result<Vec<PathBuf>, String> {
             paths.push(path);
         }
     }
-    paths.stable_sort_by(Ord::cmp);
+    paths.sort();
     Ok(paths)
 }
 

@@ -4,9 +4,8 @@
 use super::run::{Origin, RecordedProcess, Run};
 use super::{TICKS_A_SECOND, Ticks, seconds};
 use crate::snapshot::panel::Metric;
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, ProcessId};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 /// Each takes about a kibibyte, and a quarter of that on the page.
 const MOST_PROCESSES: usize = 25_000;
@@ -50,7 +49,7 @@ pub struct Folder {
     /// In the order in which they ended.
     settling: VecDeque<Ended>,
     /// Positions in the run's processes.
-    folds: SortedMap<FoldKey, usize>,
+    folds: BTreeMap<FoldKey, usize>,
     /// The next process is likely to belong there too.
     latest_fold: Option<usize>,
     /// What the limits of brief and small are multiplied by; `None` until folding has begun.

@@ -2,7 +2,6 @@
 
 use super::window::{Coverage, Window};
 use super::{ends, folder, ticks};
-use crate::sort::StableSort;
 use std::path::{Path, PathBuf};
 
 /// The time in a file's name differs from the file's start by this much at most.
@@ -53,6 +52,6 @@ fn sort_by_header(paths: Vec<PathBuf>) -> Vec<PathBuf> {
         Some(ticks(header.origin.unix_seconds) + header.first_tick)
     };
     let mut dated = Vec::from_iter(paths.into_iter().map(|path| (start_of(&path), path)));
-    dated.stable_sort_by_key(|(start, _)| *start);
+    dated.sort_by_key(|(start, _)| *start);
     dated.into_iter().map(|(_, path)| path).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// These use only each other, and every folder may use them.
-const BASICS: [&str; 5] = ["sort", "sorted", "text", "time", "units"];
+const BASICS: [&str; 3] = ["text", "time", "units"];
 
 const MAY_USE: [(&str, &[&str]); 13] = [
     ("snapshot", &[]),

@@ -7,7 +7,6 @@ use crate::kernel::device_plugin::Id;
 use crate::kernel::slurm::{self, Gres};
 use crate::os::reader::Reader;
 use crate::snapshot::gpu::DeviceKind;
-use crate::sort::StableSort;
 use std::ops::ControlFlow;
 
 /// The address of the card that an id stands for, wholly or in part.
@@ -72,7 +71,7 @@ pub fn slurm_numberings<'a>(
     };
     let has_discrete = gpus.clone().any(|sample| !is_integrated(sample));
     let mut cards = Vec::from_iter(gpus.filter(|sample| !has_discrete || !is_integrated(sample)));
-    cards.stable_sort_by(|a, b| a.device.address.cmp(&b.device.address));
+    cards.sort_by(|a, b| a.device.address.cmp(&b.device.address));
     let with_file = |file: &String| devices.iter().find(|sample| has_file(&sample.device, file));
     match read_gres(reader, hostname) {
         Some(gres) if gres.is_autodetected => {
@@ -90,7 +89,7 @@ pub fn slurm_numberings<'a>(
         ],
         None => {
             let mut by_file = cards.clone();
-            by_file.stable_sort_by_key(|card| {
+            by_file.sort_by_key(|card| {
                 let render_node = card.device.node("renderD").map(|node| node.name.clone());
                 (card.device.minor, render_node)
             });
@@ -122,7 +121,7 @@ fn has_file(device: &Device, file: &str) -> bool {
 
 /// MIG devices come after all whole cards.
 fn by_parts(mut cards: Vec<&DeviceSample>) -> Numbering<'_> {
-    cards.stable_sort_by_key(|card| !card.reading.mig_instances.is_empty());
+    cards.sort_by_key(|card| !card.reading.mig_instances.is_empty());
     let mut addresses = Vec::new();
     for card in cards {
         let instances = card

@@ -13,7 +13,6 @@ use crate::kernel::{daemons, environ, process};
 use crate::os::journal::{JournalEntry, Seen};
 use crate::os::root::{KERNEL_LOG, Root};
 use crate::snapshot::owner::APPTAINER;
-use crate::sort::StableSort;
 use crate::units::Pid;
 use crate::wire::tar::Archive;
 
@@ -140,7 +139,7 @@ fn pack(mut entries: Vec<JournalEntry>, unix_seconds: u64) -> Vec<u8> {
         }
     }
     entries.append(&mut folders);
-    entries.stable_sort_by(|a, b| a.path.cmp(&b.path).then(rank(&a.seen).cmp(&rank(&b.seen))));
+    entries.sort_by(|a, b| a.path.cmp(&b.path).then(rank(&a.seen).cmp(&rank(&b.seen))));
 
     let mut archive = Archive::new(unix_seconds);
     let by_path = entries.chunk_by(|a, b| a.path == b.path);

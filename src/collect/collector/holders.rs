@@ -8,8 +8,8 @@ use crate::collect::sample::{DeviceSample, Sample};
 use crate::collect::scan::Scan;
 use crate::collect::{client_owners, processes};
 use crate::os::reader::Reader;
-use crate::sorted::SortedSet;
 use crate::units::Pid;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -110,7 +110,7 @@ impl Collector {
     /// out.
     pub(super) fn identify(
         &self,
-        pids: SortedSet<Pid>,
+        pids: BTreeSet<Pid>,
         sample: &mut Sample,
         deadline: Instant,
     ) -> Option<Arc<Names>> {

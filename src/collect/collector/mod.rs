@@ -18,10 +18,9 @@ use super::sample::{DeviceSample, Holders, HungRead, ProcessSample, Sample};
 use crate::os::clock;
 use crate::os::lanes::{Lanes, Task};
 use crate::os::reader::{Reader, ran_out_of_descriptors};
-use crate::sort::StableSort;
-use crate::sorted::{SortedMap, SortedSet};
 use crate::units::Pid;
 use crate::wire::json_writer::Writer;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -33,10 +32,10 @@ pub struct Collector {
     pacing: Pacing,
     names: Arc<Names>,
     /// As last read, for a collection that reads only what is known.
-    processes: SortedMap<Pid, ProcessSample>,
+    processes: BTreeMap<Pid, ProcessSample>,
     /// The processes that drivers named at the last full search, which include any that `/proc`
     /// hides.
-    pids_from_drivers: SortedSet<Pid>,
+    pids_from_drivers: BTreeSet<Pid>,
     departures: Departures,
     allocations: Allocations,
 }
@@ -76,8 +75,8 @@ impl Collector {
                 .collect(),
             pacing: Pacing::default(),
             names: Arc::default(),
-            processes: SortedMap::new(),
-            pids_from_drivers: SortedSet::new(),
+            processes: BTreeMap::new(),
+            pids_from_drivers: BTreeSet::new(),
             departures: Departures::default(),
             allocations: Allocations::default(),
         }
@@ -319,7 +318,7 @@ impl Collector {
         for problem in &mut sample.problems {
             problem.path = root.display(&problem.path);
         }
-        sample.problems.stable_sort_by(Ord::cmp);
+        sample.problems.sort();
         sample.problems.dedup();
         sample.unfinished.dedup();
     }

@@ -1,10 +1,8 @@
 //! A PCI device's link and error counters.
 
-use crate::collect::device::Device;
-use crate::collect::device::means_asleep;
+use crate::collect::device::{Device, means_asleep};
 use crate::kernel::pci;
-use crate::os::reader::LockGroup;
-use crate::os::reader::Reader;
+use crate::os::reader::{LockGroup, Reader};
 use crate::snapshot::sensors::{BusErrors, Hardware, Link, PortErrors, add_count};
 use crate::text::base_name;
 use crate::text::bytes::number;

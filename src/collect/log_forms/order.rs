@@ -2,7 +2,6 @@
 
 use super::transcript::{Entry, Listing};
 use crate::kernel::log_line::{BOOT_BANNER, LogTime};
-use crate::sort::StableSort;
 use crate::units::SECONDS_PER_DAY;
 
 /// Two logs stamp one message at most this far apart.
@@ -37,7 +36,7 @@ pub fn oldest_first_and_once(mut listings: Vec<Listing>) -> Vec<String> {
     }
     let mut listings = Vec::from_iter(listings.into_iter().flat_map(split_at_rotations));
     // A bug report lists the latest boot first. Its dmesg has no dates, and is of that boot.
-    listings.stable_sort_by(|a, b| first_date(a).total_cmp(&first_date(b)));
+    listings.sort_by(|a, b| first_date(a).total_cmp(&first_date(b)));
 
     let mut placed = into_stretches(listings);
     if placed.last().is_some_and(|last| last.stretch > 1) {
@@ -143,7 +142,7 @@ fn into_stretches(listings: Vec<Listing>) -> Vec<Placed> {
 
 fn mark_copies(placed: &mut [Placed]) {
     let mut positions = Vec::from_iter(0..placed.len());
-    positions.stable_sort_by(|&a, &b| placed[a].entry.text().cmp(placed[b].entry.text()));
+    positions.sort_by(|&a, &b| placed[a].entry.text().cmp(placed[b].entry.text()));
     let mut copied = Vec::new();
     for same_words in positions.chunk_by(|&a, &b| placed[a].entry.text() == placed[b].entry.text())
     {

@@ -17,10 +17,9 @@ use crate::os::reader::{ReadError, Reader, ran_out_of_descriptors};
 use crate::os::root::Root;
 use crate::os::{self, clock};
 use crate::snapshot::process::ProcessInfo;
-use crate::sort::StableSort;
-use crate::sorted::{SortedMap, SortedSet};
 use crate::text::clean_name;
 use crate::units::{Bytes, Pid, ProcessId};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -37,7 +36,7 @@ const INIT: Pid = 1;
 const KTHREADD: Pid = 2;
 
 /// The holders of GPUs, which are followed whatever the user asked for.
-pub type GpuHolders = SortedMap<Pid, Interest>;
+pub type GpuHolders = BTreeMap<Pid, Interest>;
 
 /// What the user asked to have followed.
 #[derive(Clone, Default)]
@@ -262,7 +261,7 @@ impl Tracker {
             })
         });
         // A child takes its interest from its parent, so parents go first.
-        candidates.stable_sort_by_key(|candidate| candidate.stat.start_ticks);
+        candidates.sort_by_key(|candidate| candidate.stat.start_ticks);
         let mut chosen = Vec::new();
         let mut questions = Vec::new();
         for candidate in candidates {
@@ -289,8 +288,8 @@ impl Tracker {
     }
 
     /// Updates those that have become holders, and returns the interest of all that are followed.
-    fn raise_interests(&mut self) -> SortedMap<Pid, Interest> {
-        let mut interests = SortedMap::new();
+    fn raise_interests(&mut self) -> BTreeMap<Pid, Interest> {
+        let mut interests = BTreeMap::new();
         for process in self.followed.iter_mut().filter(|process| !process.is_gone) {
             if let Some(&as_holder) = self.holders.get(&process.pid) {
                 process.interest = process.interest.max(as_holder);
@@ -367,7 +366,7 @@ impl Tracker {
     /// A launcher may never run, yet it is what ties a job together. Parents come first in the
     /// list, so one pass from its end reaches them all.
     fn include_ancestors(&mut self) {
-        let mut parents = SortedSet::new();
+        let mut parents = BTreeSet::new();
         for process in self.followed.iter_mut().rev() {
             process.wants_info |= process.info.is_none() && parents.contains(&process.pid);
             if process.wants_info && process.stat.parent != INIT {

@@ -3,8 +3,8 @@
 
 use super::branches::Sizes;
 use super::requests::{Block, Control};
-use crate::sorted::SortedMap;
 use crate::units::Pid;
+use std::collections::BTreeMap;
 
 const SAMPLES: usize = 72;
 const FIRST_AT: usize = 16;
@@ -28,7 +28,7 @@ pub fn request(sizes: Sizes) -> Control {
 #[derive(Debug, PartialEq)]
 pub struct Loads {
     pub device_percent: f64,
-    pub by_pid: SortedMap<Pid, f64>,
+    pub by_pid: BTreeMap<Pid, f64>,
 }
 
 /// The means over the last second that the ring holds. `None` if it is empty or makes no sense.
@@ -43,7 +43,7 @@ pub fn answer(block: &Block, sizes: Sizes) -> Option<Loads> {
 
     let mut loads = Loads {
         device_percent: 0.0,
-        by_pid: SortedMap::new(),
+        by_pid: BTreeMap::new(),
     };
     for start in &recent {
         let percent = f64::from(block.u32_at(start + sizes.sample_load_at)) / 100.0;
@@ -89,7 +89,7 @@ mod tests {
             (3250, 7, 80),
             (3500, u32::MAX, 0),
         ]);
-        let by_pid = SortedMap::from_iter([(7, 40.0), (8, 10.0)]);
+        let by_pid = BTreeMap::from_iter([(7, 40.0), (8, 10.0)]);
         assert_eq!(
             answer(&block, SIZES),
             Some(Loads {

@@ -7,13 +7,13 @@ use crate::collect::sample::{Sample, Target};
 use crate::snapshot::client::Client;
 use crate::snapshot::gpu::{Gpu, GpuIndex};
 use crate::snapshot::process::Part;
-use crate::sorted::SortedSet;
 use crate::units::{Bytes, Pid};
+use std::collections::BTreeSet;
 
 /// Takes out of each ROCm client what it has mapped from other cards.
 pub fn discount_peers(sample: &Sample, parts: &mut Parts, gpus: &[Gpu]) {
     let with_rocm = parts.iter().filter(|(_, part)| part.rocm.is_some());
-    let jobs = SortedSet::from_iter(with_rocm.map(|(key, _)| key.pid));
+    let jobs = BTreeSet::from_iter(with_rocm.map(|(key, _)| key.pid));
     for gpu in gpus.iter().filter(|gpu| gpu.xgmi_hive.is_some()) {
         let on_peers = allocated_on_peers(gpu, gpus, parts);
         for (key, part) in parts.iter_mut() {

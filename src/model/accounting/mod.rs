@@ -12,12 +12,11 @@ use crate::collect::sample::{ListedProcess, Sample, Target};
 use crate::snapshot::client::VramSource;
 use crate::snapshot::gpu::{DeviceKind, Gpu, Source};
 use crate::snapshot::process::{Part, Process};
-use crate::sort::StableSort;
-use crate::sorted::SortedSet;
 use crate::units::{Bytes, Pid, sum_known};
 use parts::{PartKey, Parts, add_outside};
 use rocm::{add_rocm, has_wrapped};
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 /// Also fills in how much of each GPU's memory is compute, unattributed or held outside.
 pub fn processes(sample: &Sample, gpus: &mut [Gpu]) -> Vec<Process> {
@@ -42,8 +41,7 @@ pub fn processes(sample: &Sample, gpus: &mut [Gpu]) -> Vec<Process> {
     for gpu in gpus {
         sum_device(gpu, &processes, limits.get(Some(gpu.index)));
     }
-    processes
-        .stable_sort_by_key(|process| (!process.is_compute(), Reverse(process.sum(Part::size))));
+    processes.sort_by_key(|process| (!process.is_compute(), Reverse(process.sum(Part::size))));
     processes
 }
 
@@ -159,7 +157,7 @@ fn is_in_our_namespace(sample: &Sample, listed: &ListedProcess) -> bool {
 
 /// Descriptors whose driver keeps no statistics still show who holds the GPU.
 fn add_holders_without_figures(sample: &Sample, parts: &mut Parts) {
-    let listed: SortedSet<Pid> = parts
+    let listed: BTreeSet<Pid> = parts
         .iter()
         .filter(|(_, part)| part.source != Source::Kernel)
         .map(|(key, _)| key.pid)

@@ -2,8 +2,8 @@
 
 use crate::snapshot::gpu::{Gpu, GpuIndex};
 use crate::snapshot::process::Part;
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, Pid, sum_known};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PartKey {
@@ -11,7 +11,7 @@ pub struct PartKey {
     pub gpu: Option<GpuIndex>,
 }
 
-pub type Parts = SortedMap<PartKey, Part>;
+pub type Parts = BTreeMap<PartKey, Part>;
 
 /// Counts memory whose holder is outside our PID namespace.
 pub fn add_outside(gpus: &mut [Gpu], index: Option<GpuIndex>, size: Option<Bytes>) {

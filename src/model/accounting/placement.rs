@@ -5,15 +5,15 @@
 use super::parts::{PartKey, Parts};
 use crate::collect::sample::RocmUse;
 use crate::snapshot::gpu::{Gpu, GpuIndex};
-use crate::sorted::{SortedMap, SortedSet};
 use crate::units::{Bytes, Pid};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Remembers what has been placed so far.
 #[derive(Default)]
 pub struct Placer {
     /// A client works on one partition, so each takes one allocation.
-    taken: SortedSet<ClientPlace>,
-    placed: SortedMap<GpuIndex, Bytes>,
+    taken: BTreeSet<ClientPlace>,
+    placed: BTreeMap<GpuIndex, Bytes>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

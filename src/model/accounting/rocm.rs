@@ -7,10 +7,9 @@ use crate::model::clients::IMPOSSIBLE;
 use crate::snapshot::client::Client;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::process::{Part, Rocm, RocmLink};
-use crate::sort::StableSort;
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, Pid};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 /// ROCm works in the address space of one DRM client, whose fdinfo already counts what is mapped.
 /// KFD's total does not say where the memory is, so it is never added to `in_vram`. It only marks
@@ -18,9 +17,9 @@ use std::cmp::Reverse;
 pub fn add_rocm(sample: &Sample, parts: &mut Parts, gpus: &mut [Gpu]) {
     // The largest allocations have the fewest cards that they can be on, so they choose first.
     let mut largest_first = Vec::from_iter(&sample.rocm);
-    largest_first.stable_sort_by_key(|used| Reverse(used.allocated));
+    largest_first.sort_by_key(|used| Reverse(used.allocated));
     let mut placer = Placer::default();
-    let mut by_part: SortedMap<PartKey, RocmUse> = SortedMap::new();
+    let mut by_part: BTreeMap<PartKey, RocmUse> = BTreeMap::new();
     for used in largest_first {
         // KFD names the host's PIDs. In a container only a PASID can tell which process that is.
         let pid = if sample.host.in_pid_namespace {
@@ -93,7 +92,7 @@ fn link_to_clients(used: &RocmUse, clients: &[Client]) -> Rocm {
         RocmLink::Guess
     };
     let size_at = |&position: &usize| clients[position].requested_or_resident();
-    linked.stable_sort_by_key(|position| Reverse(size_at(position)));
+    linked.sort_by_key(|position| Reverse(size_at(position)));
     linked.truncate(used.partitions.len());
     let mapped = linked.iter().map(size_at).sum();
     Rocm {

@@ -6,8 +6,8 @@ use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::{Gpu, Source};
 use crate::snapshot::process::{Part, Process};
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, ProcessId, span};
+use std::collections::BTreeMap;
 
 /// A program that only asks a GPU for its name holds less than this, and causes no event.
 const LEAST_HELD: Bytes = Bytes::mib(1);
@@ -25,7 +25,7 @@ fn may_be_same(one: ProcessId, other: ProcessId) -> bool {
 
 /// Removes the attachment that `key` stands for.
 fn take(
-    known: &mut SortedMap<AttachmentKey, Attachment>,
+    known: &mut BTreeMap<AttachmentKey, Attachment>,
     key: &AttachmentKey,
 ) -> Option<Attachment> {
     known.remove(key).or_else(|| {
@@ -100,7 +100,7 @@ impl Attachment {
 
 #[derive(Default)]
 pub struct Attachments {
-    present: SortedMap<AttachmentKey, Attachment>,
+    present: BTreeMap<AttachmentKey, Attachment>,
     has_observed: bool,
 }
 

@@ -4,8 +4,8 @@ use super::Observation;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::Gpu;
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, Pid};
+use std::collections::BTreeMap;
 
 const NOTICEABLE: Bytes = Bytes::mib(64);
 /// Events are at least this far apart. Growth that has not been reported is forgotten once there
@@ -15,7 +15,7 @@ const PAUSE_SECONDS: f64 = 30.0;
 #[derive(Default)]
 pub struct Eviction {
     /// What was evicted from each process since the last event.
-    unreported: SortedMap<Pid, Bytes>,
+    unreported: BTreeMap<Pid, Bytes>,
     grew_at: f64,
     reported_at: Option<f64>,
 }

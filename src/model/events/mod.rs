@@ -13,8 +13,8 @@ use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::process::{Part, Process};
-use crate::sorted::SortedMap;
 use crate::units::Pid;
+use std::collections::BTreeMap;
 
 // The exit status of a process that a signal has ended is 128 plus the signal's number.
 const STATUS_AFTER_SIGINT: u8 = 130;
@@ -109,7 +109,7 @@ pub struct EventDetector {
     /// The time of the latest reading.
     observed_at: Option<f64>,
     /// By address.
-    gpus: SortedMap<String, GpuRules>,
+    gpus: BTreeMap<String, GpuRules>,
     attachments: attachments::Attachments,
     warnings: warnings::Warnings,
 }

@@ -2,12 +2,12 @@
 
 use super::Export;
 use crate::report::summary::Summary;
-use crate::sorted::SortedMap;
 use crate::trace::run::Run;
 use crate::trace::{Point, Series, Ticks, seconds, ticks};
 use crate::units::Pid;
 use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{Fields, With, Writer, compact};
+use std::collections::BTreeMap;
 
 /// The format knows only processes, so the host and each GPU get a PID that Linux never gives.
 const HOST_PID: Pid = 1 << 22;
@@ -17,7 +17,7 @@ pub struct Perfetto {
     /// The labels of the GPUs, whose PIDs follow the host's.
     gpus: Vec<String>,
     /// When the present gap of a series began, by its serial number.
-    gaps: SortedMap<u32, Ticks>,
+    gaps: BTreeMap<u32, Ticks>,
     /// The id of the last stretch of time.
     last_id: u64,
     has_events: bool,

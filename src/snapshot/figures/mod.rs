@@ -353,7 +353,7 @@ mod tests {
 
     #[test]
     fn no_name_is_taken_twice() {
-        let mut names = crate::sorted::SortedSet::new();
+        let mut names = std::collections::BTreeSet::new();
         for figure in FIGURES {
             let variant = figure.variant;
             let mut own = Vec::from_iter(

@@ -17,8 +17,8 @@ use crate::snapshot::gpu::IDLE_PERCENT;
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::process::LEAST_IN_USE;
 use crate::snapshot::shares::Claim;
-use crate::sorted::SortedMap;
 use gpu::Holding;
+use std::collections::BTreeMap;
 
 /// What a series means to the accounts. `gpu` is a position among their GPUs.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -80,7 +80,7 @@ pub struct Accounts {
     pub counts_only_recorded: bool,
     groups: Vec<Group>,
     /// By the position of the kind in [`OwnerKind::ALL`], and the name.
-    group_positions: SortedMap<(usize, Option<String>), usize>,
+    group_positions: BTreeMap<(usize, Option<String>), usize>,
     /// Holders of an older recording with several GPUs. Only their memory is known.
     unplaced: GpuAccount,
     gpu_memory_sum: f64,

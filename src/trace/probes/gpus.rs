@@ -8,9 +8,9 @@ use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::panel::{Metric, Unit};
 use crate::snapshot::process::{Identity, Part, Process};
 use crate::snapshot::server::Server;
-use crate::sorted::SortedMap;
 use crate::trace::writer::{Key, RecordingWriter, Track};
 use crate::units::{Bytes, ProcessId, sum_known};
+use std::collections::BTreeMap;
 
 /// What makes a series the same from one snapshot to the next.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +46,7 @@ struct GpuSeries {
 
 #[derive(Default)]
 pub struct GpuProbe {
-    series: SortedMap<GpuSeriesId, GpuSeries>,
+    series: BTreeMap<GpuSeriesId, GpuSeries>,
 }
 
 /// Takes a series and its current value.

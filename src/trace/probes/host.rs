@@ -3,8 +3,8 @@
 use crate::snapshot::activity::{CpuShares, DiskLoad, HostLoad};
 use crate::snapshot::host::HostMemory;
 use crate::snapshot::panel::Metric;
-use crate::sorted::SortedMap;
 use crate::trace::writer::{Key, RecordingWriter, Track};
+use std::collections::BTreeMap;
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -14,7 +14,7 @@ pub struct HostProbe {
     kernel: Track,
     iowait: Track,
     memory: Track,
-    disks: SortedMap<String, DiskTracks>,
+    disks: BTreeMap<String, DiskTracks>,
 }
 
 #[derive(Default)]

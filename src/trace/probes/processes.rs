@@ -5,11 +5,11 @@ use crate::os::clock;
 use crate::snapshot::activity::{Life, ProcessActivity, Usage};
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::panel::Metric;
-use crate::sorted::SortedMap;
 use crate::trace::recorded::ADOPTER_NAME;
 use crate::trace::writer::{Key, RecordingWriter, Track};
 use crate::trace::{self, Ticks, ticks};
 use crate::units::ProcessId;
+use std::collections::BTreeMap;
 
 /// A series that is an amount a second.
 struct Rate {
@@ -80,7 +80,7 @@ pub struct ProcessProbe {
     capacity: Capacity,
     /// Tick 0, in the seconds since boot that start times count.
     boot_origin: f64,
-    processes: SortedMap<ProcessId, ProcessTracks>,
+    processes: BTreeMap<ProcessId, ProcessTracks>,
 }
 
 impl ProcessProbe {
@@ -88,7 +88,7 @@ impl ProcessProbe {
         ProcessProbe {
             capacity,
             boot_origin,
-            processes: SortedMap::new(),
+            processes: BTreeMap::new(),
         }
     }
 

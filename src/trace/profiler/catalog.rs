@@ -2,9 +2,9 @@
 
 use super::schema;
 use crate::snapshot::panel::{Metric, Panel, Timing, Unit};
-use crate::sorted::SortedMap;
 use crate::trace::run::Run;
 use crate::wire::protobuf::ProtoMessage;
+use std::collections::BTreeMap;
 
 /// A metric of the profiler that gpuwho has a panel for.
 struct KnownMetric {
@@ -81,12 +81,12 @@ struct Description {
 }
 
 pub struct Catalog {
-    by_name: SortedMap<String, Description>,
+    by_name: BTreeMap<String, Description>,
 }
 
 impl Catalog {
     pub fn new(catalog: ProtoMessage<'_>) -> Catalog {
-        let mut by_name = SortedMap::new();
+        let mut by_name = BTreeMap::new();
         for metric in catalog.list(schema::catalog::METRICS) {
             let description = Description {
                 unit: metric.unsigned(schema::metric::UNIT),

@@ -1,16 +1,16 @@
 //! The CPU time that a process had used by the time the profiler found it. No sample holds it.
 
 use crate::snapshot::panel::Metric;
-use crate::sorted::SortedMap;
 use crate::trace::run::Run;
 use crate::trace::{Ticks, seconds};
 use crate::units::{NANOSECONDS_PER_SECOND, span};
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct EarlyCpu {
     /// In seconds, by the position of the process in the run. `None` once it has been dealt with,
     /// for every frame states it again.
-    by_process: SortedMap<usize, Option<f64>>,
+    by_process: BTreeMap<usize, Option<f64>>,
     /// Of processes that began before the run. How much of it fell within the run is not known.
     uncounted_seconds: f64,
 }

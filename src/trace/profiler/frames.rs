@@ -6,9 +6,9 @@ use super::probe::ProbeKind;
 use super::processes::PidIndex;
 use super::samples::SampleReader;
 use super::schema;
-use crate::sorted::SortedMap;
 use crate::trace::run::{Mark, Run};
 use crate::wire::protobuf::ProtoMessage;
+use std::collections::BTreeMap;
 
 const EARLIEST_FORMAT: &str = "is in the earliest format of cupti_profiler, whose fields mean \
                                other things; record it again with a later release";
@@ -25,7 +25,7 @@ pub struct FrameReader {
     clocks: Clocks,
     pids: PidIndex,
     /// By the GPU's index.
-    sample_counts: SortedMap<u64, SampleCounts>,
+    sample_counts: BTreeMap<u64, SampleCounts>,
     pub samples: SampleReader,
 }
 
@@ -34,7 +34,7 @@ impl FrameReader {
         FrameReader {
             clocks: Clocks::default(),
             pids: PidIndex::default(),
-            sample_counts: SortedMap::new(),
+            sample_counts: BTreeMap::new(),
             samples: SampleReader::new(catalog),
         }
     }

@@ -2,11 +2,11 @@
 
 use super::clocks::{Clocks, Domain};
 use super::schema;
-use crate::sorted::SortedMap;
 use crate::trace::Ticks;
 use crate::trace::run::{Origin, RecordedProcess, Run};
 use crate::units::{Pid, ProcessId};
 use crate::wire::protobuf::ProtoMessage;
+use std::collections::BTreeMap;
 
 /// A process whose start is unknown is taken to have begun well before the run.
 const UNKNOWN_START: Ticks = i32::MIN as Ticks;
@@ -15,7 +15,7 @@ const UNKNOWN_START: Ticks = i32::MIN as Ticks;
 #[derive(Default)]
 pub struct PidIndex {
     /// Positions in the run's processes, oldest first.
-    by_pid: SortedMap<Pid, Vec<usize>>,
+    by_pid: BTreeMap<Pid, Vec<usize>>,
 }
 
 impl PidIndex {

@@ -7,12 +7,12 @@ use super::probe::ProbeKind;
 use super::processes::PidIndex;
 use super::schema;
 use crate::snapshot::panel::{Metric, Timing};
-use crate::sorted::SortedMap;
 use crate::text::clean_name;
 use crate::trace::run::Run;
 use crate::trace::{LARGEST_VALUE, Ticks, ticks};
 use crate::units::Pid;
 use crate::wire::protobuf::ProtoMessage;
+use std::collections::BTreeMap;
 
 /// A series has a gap if it is silent for this many periods, and for the slack on top.
 const PERIODS_BEFORE_GAP: Ticks = 5;
@@ -144,7 +144,7 @@ pub struct SampleReader {
     latest: Vec<Option<LatestSample>>,
     memory_capacity: Option<f64>,
     /// By the GPU's index.
-    gpu_peaks: SortedMap<u64, GpuPeaks>,
+    gpu_peaks: BTreeMap<u64, GpuPeaks>,
 }
 
 impl SampleReader {
@@ -154,7 +154,7 @@ impl SampleReader {
             catalog,
             latest: Vec::new(),
             memory_capacity: None,
-            gpu_peaks: SortedMap::new(),
+            gpu_peaks: BTreeMap::new(),
         }
     }
 
@@ -185,7 +185,7 @@ impl SampleReader {
         for &(subject, field) in sample_fields(kind) {
             let layout = SampleLayout::new(run, &self.catalog, kind, subject, frame);
             // Finding a series by its names is slow, so it is done once a frame for each column.
-            let mut series_by_owner = SortedMap::new();
+            let mut series_by_owner = BTreeMap::new();
             for sample in frame.list(field) {
                 let at = clocks.tick(domain, sample.unsigned(schema::sample::TIME));
                 let mut owner = SampleOwner {

@@ -5,7 +5,7 @@ use crate::trace::run::{Mark, Run};
 use crate::trace::{Ticks, ticks};
 use crate::wire::json_object::Object;
 
-use crate::sorted::SortedMap;
+use std::collections::BTreeMap;
 
 /// About ten years. Scripts write marks too, and one that counts milliseconds is further off.
 const FURTHEST_FROM_ORIGIN_SECONDS: f64 = 3e8;
@@ -13,7 +13,7 @@ const FURTHEST_FROM_ORIGIN_SECONDS: f64 = 3e8;
 #[derive(Default)]
 pub struct MarkReader {
     /// By name, the positions in the run of the regions that have not ended, innermost last.
-    open_regions: SortedMap<String, Vec<usize>>,
+    open_regions: BTreeMap<String, Vec<usize>>,
 }
 
 impl MarkReader {

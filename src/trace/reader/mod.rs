@@ -14,7 +14,6 @@ use super::header::{Header, Reason, without_padding};
 use super::run::{Run, RunPart};
 use super::{Ticks, sample_line};
 use crate::snapshot::panel::Timing;
-use crate::sorted::SortedSet;
 use crate::text::counted;
 use crate::time::Timestamp;
 use crate::units::Pid;
@@ -24,6 +23,7 @@ use marks::MarkReader;
 use own_processes::OwnProcesses;
 use presence::Presence;
 use segment::Segment;
+use std::collections::BTreeSet;
 use times::Verdict;
 
 /// About ten years. A sample with a later time is damaged.
@@ -63,7 +63,7 @@ impl RecordingReader {
     }
 
     /// Takes those that `--pid` had in files that are not read.
-    pub fn inherit_descendants(&mut self, living: SortedSet<Pid>) {
+    pub fn inherit_descendants(&mut self, living: BTreeSet<Pid>) {
         self.own_processes = OwnProcesses::continuing(living);
     }
 

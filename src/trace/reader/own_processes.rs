@@ -1,10 +1,10 @@
 //! Which processes a run is about. The recorder also follows their neighbours on the GPUs.
 
-use crate::sorted::SortedSet;
 use crate::trace::Ticks;
 use crate::trace::recorded::{ADOPTER_NAME, Origin};
 use crate::trace::run::Run;
 use crate::units::Pid;
+use std::collections::BTreeSet;
 
 /// A start time is known only to a tick of the kernel's clock, so a command can seem this much
 /// older than its recording.
@@ -22,13 +22,13 @@ pub struct Hints {
 #[derive(Default)]
 pub struct OwnProcesses {
     /// The children of these belong to the run too.
-    living: SortedSet<Pid>,
+    living: BTreeSet<Pid>,
     /// The gpuwho that started the command, and that adopts its orphans.
     launcher: Option<Pid>,
 }
 
 impl OwnProcesses {
-    pub fn continuing(living: SortedSet<Pid>) -> OwnProcesses {
+    pub fn continuing(living: BTreeSet<Pid>) -> OwnProcesses {
         OwnProcesses {
             living,
             launcher: None,

@@ -1,11 +1,11 @@
 //! Which series and processes are still being followed. Each segment declares them again, so one
 //! that it leaves out has ended.
 
-use crate::sorted::SortedSet;
 use crate::trace::folding::Folder;
 use crate::trace::run::{Run, SeriesHandle};
 use crate::trace::{Ticks, ticks};
 use crate::units::ProcessId;
+use std::collections::BTreeSet;
 
 /// Even the slowest probe has declared its series by then.
 const TIME_TO_DECLARE_SECONDS: f64 = 15.0;
@@ -13,10 +13,10 @@ const TIME_TO_DECLARE_SECONDS: f64 = 15.0;
 #[derive(Default)]
 pub struct Presence {
     /// Those that the current segment has declared, and that have not exited.
-    processes: SortedSet<ProcessId>,
+    processes: BTreeSet<ProcessId>,
     /// What the segment before had, and the current one has not declared yet.
-    missing_processes: SortedSet<ProcessId>,
-    missing_series: SortedSet<SeriesHandle>,
+    missing_processes: BTreeSet<ProcessId>,
+    missing_series: BTreeSet<SeriesHandle>,
     /// When the segment before ended, and when the missing are given up.
     boundary: Ticks,
     due: Ticks,

@@ -11,9 +11,9 @@ use super::window::Window;
 use super::{Interval, Series, Ticks, seconds};
 use crate::snapshot::event::Event;
 use crate::snapshot::panel::{Metric, Panel};
-use crate::sorted::SortedMap;
 use crate::time::Timestamp;
 use crate::units::{Pid, ProcessId};
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 pub use values::Sink;
 
@@ -82,9 +82,9 @@ pub struct Run {
     /// be thinned again for every new point.
     extra_points_allowed: usize,
     /// The label of each GPU, by address.
-    gpu_labels: SortedMap<String, String>,
-    process_indexes: SortedMap<ProcessId, usize>,
-    series_indexes: SortedMap<SeriesId, usize>,
+    gpu_labels: BTreeMap<String, String>,
+    process_indexes: BTreeMap<ProcessId, usize>,
+    series_indexes: BTreeMap<SeriesId, usize>,
     /// Places in `processes` and `series` that can be used again.
     vacant_processes: Vec<usize>,
     vacant_series: Vec<usize>,

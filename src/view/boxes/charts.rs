@@ -3,8 +3,7 @@
 use crate::snapshot::finding::Code;
 use crate::snapshot::gpu::{Gpu, Health, Pool, Presence, Utilisation, Waste};
 use crate::snapshot::sensors::Temperature;
-use crate::units::Bytes;
-use crate::units::short_age;
+use crate::units::{Bytes, short_age};
 use crate::view::line::{Line, Style};
 
 /// How many of a GPU's thermometers are shown. An Arc card has sixteen.

@@ -9,10 +9,10 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::{GpuIndex, Source};
 use crate::snapshot::groups::{Group, Member};
 use crate::snapshot::process::{LoadSource, Part, Process, ProcessInfo};
-use crate::sorted::SortedSet;
 use crate::units::{Bytes, short_age, sum_known};
 use crate::view::line::{Line, Style, wrap};
 use crate::view::table::{ALWAYS_SHOWN, ANY_WIDTH, Column, lay_out};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 pub const TITLE: &str = "Processes";
@@ -213,7 +213,7 @@ fn gpus(row: &BoxRow<'_>) -> Line {
 }
 
 /// Such as `0-3,6`.
-fn index_ranges(indexes: SortedSet<GpuIndex>) -> Option<String> {
+fn index_ranges(indexes: BTreeSet<GpuIndex>) -> Option<String> {
     let range = |run: &[GpuIndex]| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),

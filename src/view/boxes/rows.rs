@@ -5,7 +5,6 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::GpuIndex;
 use crate::snapshot::groups::{self, Group, Grouping, Member};
 use crate::snapshot::process::{Identity, Process};
-use crate::sort::StableSort;
 use crate::units::ProcessId;
 use std::cmp::Ordering;
 
@@ -154,7 +153,7 @@ impl RowChoice {
             !row.members.is_empty()
         });
         if let Some(key) = self.sort {
-            rows.stable_sort_by(|one, other| key.compare(one, other));
+            rows.sort_by(|one, other| key.compare(one, other));
         }
         if self.is_reversed {
             rows.reverse();

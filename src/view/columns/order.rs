@@ -7,7 +7,6 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::figure::FigureValue;
 use crate::snapshot::panel::Unit;
 use crate::snapshot::process::Process;
-use crate::sort::StableSort;
 use std::cmp::Ordering;
 
 #[derive(PartialEq, PartialOrd)]
@@ -44,13 +43,13 @@ fn compare(snapshot: &Snapshot, column: ListColumn, rows: [&ListRow<'_>; 2]) -> 
 }
 
 pub fn sort_rows(snapshot: &Snapshot, rows: &mut [ListRow<'_>], column: ListColumn) {
-    rows.stable_sort_by(|one, other| compare(snapshot, column, [one, other]));
+    rows.sort_by(|one, other| compare(snapshot, column, [one, other]));
 }
 
 /// A process on several GPUs is judged by its sum, and by the first GPU that it works on.
 pub fn sort_processes(snapshot: &mut Snapshot, column: ListColumn) {
     let mut processes = std::mem::take(&mut snapshot.processes);
-    processes.stable_sort_by(|one, other| {
+    processes.sort_by(|one, other| {
         let rows = [&whole_row(snapshot, one), &whole_row(snapshot, other)];
         compare(snapshot, column, rows)
     });

@@ -1,7 +1,6 @@
 //! Collects points, and writes them in the text format.
 
 use super::families::MetricFamily;
-use crate::sort::StableSort;
 use crate::units::Bytes;
 
 /// Names and values.
@@ -56,7 +55,7 @@ impl Metrics {
 
     /// Points with the same name and labels are summed.
     pub fn into_text(mut self) -> String {
-        self.points.stable_sort_by(|a, b| {
+        self.points.sort_by(|a, b| {
             let by_name = a.family.name.cmp(b.family.name);
             by_name.then_with(|| a.labels.cmp(&b.labels))
         });

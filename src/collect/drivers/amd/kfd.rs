@@ -9,9 +9,9 @@ use crate::kernel::kfd;
 use crate::os::lanes::Task;
 use crate::os::reader::{LockGroup, Reader};
 use crate::snapshot::gpu::Partition;
-use crate::sorted::SortedMap;
 use crate::text::bytes::number;
 use crate::units::{Bytes, Pid};
+use std::collections::BTreeMap;
 
 const TOPOLOGY: &str = "sys/class/kfd/kfd/topology/nodes";
 const PROCESSES: &str = "sys/class/kfd/kfd/proc";
@@ -115,7 +115,7 @@ fn card_of(devices: &[DeviceSample], gpu_id: u64) -> Option<&DeviceSample> {
 }
 
 fn read_processes(reader: &mut Reader, devices: &[DeviceSample]) -> Vec<RocmUse> {
-    let mut uses = SortedMap::new();
+    let mut uses = BTreeMap::new();
     for name in reader.list(PROCESSES, "") {
         let Ok(pid) = name.parse::<Pid>() else {
             continue;

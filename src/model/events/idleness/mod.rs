@@ -9,15 +9,15 @@ mod starvation;
 use super::Observation;
 use crate::snapshot::event::Event;
 use crate::snapshot::gpu::Gpu;
-use crate::sorted::SortedMap;
 use crate::units::ProcessId;
 pub(super) use job::SMALLEST_JOB;
 use job::{GpuReading, JobRole};
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Idleness {
     starvation: starvation::Starvation,
-    jobs: SortedMap<ProcessId, JobRules>,
+    jobs: BTreeMap<ProcessId, JobRules>,
 }
 
 /// What the rules remember about one job.

@@ -5,8 +5,8 @@ use crate::model::events::CpuUse;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::process::Identity;
-use crate::sorted::SortedMap;
 use crate::units::{Pid, span};
+use std::collections::BTreeMap;
 
 /// The readings are judged in consecutive windows of this length.
 const WINDOW_SECONDS: f64 = 5.0;
@@ -30,7 +30,7 @@ struct StarvationSums {
     readings: f64,
     load_sum: f64,
     /// The jobs and their children.
-    processes: SortedMap<Pid, ProcessSums>,
+    processes: BTreeMap<Pid, ProcessSums>,
 }
 
 struct ProcessSums {

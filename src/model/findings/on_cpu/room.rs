@@ -3,7 +3,6 @@
 use super::cause::{Case, Cause, copyable};
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::process::Process;
-use crate::sort::StableSort;
 use crate::text::bytes::number;
 use crate::units::{Bytes, sum_known};
 use std::cmp::Reverse;
@@ -104,7 +103,7 @@ fn rivals<'a>(case: &Case<'a>, gpus: &[&Gpu]) -> Vec<Rival<'a>> {
             rivals.push(Rival { process, memory });
         }
     }
-    rivals.stable_sort_by_key(|rival| Reverse(rival.memory));
+    rivals.sort_by_key(|rival| Reverse(rival.memory));
     rivals.truncate(MOST_HOLDERS);
     rivals
 }

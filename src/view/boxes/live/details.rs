@@ -5,12 +5,11 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Utilisation;
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::process::{LoadSource, Part, Process};
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, ProcessId, short_age, sum_known};
 use crate::view::boxes::charts::named;
 use crate::view::boxes::frame::Section;
 use crate::view::line::{Line, Style, flow, hang, wrap};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 const LABEL_WIDTH: usize = 9;
 const GAP: usize = 3;
@@ -25,7 +24,7 @@ struct ProcessReading {
 
 #[derive(Default)]
 pub struct ProcessHistory {
-    readings: SortedMap<ProcessId, VecDeque<ProcessReading>>,
+    readings: BTreeMap<ProcessId, VecDeque<ProcessReading>>,
 }
 
 impl ProcessHistory {

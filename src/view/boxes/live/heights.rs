@@ -1,8 +1,8 @@
 //! How the lines of a window are shared among the sections.
 
-use crate::sorted::SortedMap;
 use crate::view::boxes::Detail;
 use crate::view::boxes::frame::{Section, SizedSection};
+use std::collections::BTreeMap;
 
 /// A section keeps the greatest height that it needed for this many seconds.
 const SETTLE_SECONDS: f64 = 60.0;
@@ -12,7 +12,7 @@ const LEAST_USEFUL_HEIGHT: usize = 3;
 #[derive(Default)]
 pub struct Heights {
     /// By the level of detail and the section's key.
-    kept: SortedMap<(Detail, String), KeptHeight>,
+    kept: BTreeMap<(Detail, String), KeptHeight>,
 }
 
 struct KeptHeight {

@@ -2,21 +2,20 @@
 
 use crate::snapshot::Snapshot;
 use crate::snapshot::process::{Part, Process};
-use crate::sort::StableSort;
-use crate::sorted::SortedMap;
 use crate::units::{Bytes, Pid};
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct SteadyOrder {
     /// Where each process was in the last frame.
-    positions: SortedMap<Pid, usize>,
+    positions: BTreeMap<Pid, usize>,
 }
 
 impl SteadyOrder {
     /// Keeps the last frame's order. A row passes the one above only when it is clearly larger.
     pub fn apply(&mut self, snapshot: &mut Snapshot) {
         let processes = &mut snapshot.processes;
-        processes.stable_sort_by_key(|process| {
+        processes.sort_by_key(|process| {
             let last_position = self.positions.get(&process.identity.pid).copied();
             (!process.is_compute(), last_position.unwrap_or(usize::MAX))
         });

@@ -5,7 +5,7 @@ use crate::kernel::nvidia::requests::Block;
 use crate::os::clock;
 use crate::os::device_calls::{CallError, DriverCalls, Node};
 use crate::os::device_file::Buffer;
-use crate::sorted::SortedMap;
+use std::collections::BTreeMap;
 
 pub const GPU_ID: u32 = 0x1800;
 pub const MINOR: u32 = 3;
@@ -34,7 +34,7 @@ pub struct FakeDriver {
     pub status: Option<u32>,
     pub opened: Vec<String>,
     pub controls: usize,
-    objects: SortedMap<u32, Allocated>,
+    objects: BTreeMap<u32, Allocated>,
     is_mapped: bool,
 }
 

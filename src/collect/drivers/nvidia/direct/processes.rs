@@ -6,12 +6,12 @@ use super::view::View;
 use crate::kernel::nvidia::loads::Loads;
 use crate::kernel::nvidia::report::ProcessReport;
 use crate::kernel::nvidia::requests::{self, MOST_PIDS_IN_A_REQUEST, Workload};
-use crate::sorted::SortedMap;
 use crate::units::Pid;
+use std::collections::BTreeMap;
 
 /// Those that `view` may see. A process that only watches the card is not among them.
 pub fn list(session: &mut Session<'_>, view: View) -> Result<Vec<ProcessReport>, Refusal> {
-    let mut is_compute: SortedMap<Pid, bool> = SortedMap::new();
+    let mut is_compute: BTreeMap<Pid, bool> = BTreeMap::new();
     for class in session.classes(view.device)? {
         let Some(workload) = requests::workload_of(class) else {
             continue;
