@@ -127,25 +127,10 @@ impl Nodes {
     }
 }
 
-/// Directly, or as `dev/dri` and `dev/accel` do. Every open file of the machine comes through here.
+/// Directly, or as `dev/dri` and `dev/accel` do.
 fn lies_in_a_dev_folder(path: &[u8]) -> bool {
-    let [b'/', ..] = path else {
-        return false;
-    };
-    let mut rest = path;
-    let mut slashes = 0;
-    while slashes < 2
-        && let [before @ .., last] = rest
-    {
-        if *last == b'/' {
-            if let [.., b'/', b'd', b'e', b'v'] = before {
-                return true;
-            }
-            slashes += 1;
-        }
-        rest = before;
-    }
-    false
+    let mut folders = path.rsplit(|&byte| byte == b'/').skip(1).take(2);
+    path.starts_with(b"/") && folders.any(|folder| folder == b"dev")
 }
 
 /// The usual path of a node, whatever a container may have called it. `device` is the target's.

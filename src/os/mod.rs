@@ -19,8 +19,7 @@ mod large_file;
 pub mod lines;
 pub mod messages;
 pub mod network;
-#[cfg(all(no_unwinder, panic = "abort"))]
-mod no_unwinder;
+
 mod notices;
 pub mod passing;
 pub mod polled;
@@ -37,6 +36,11 @@ pub mod streams;
 pub mod terminal;
 pub mod witness;
 pub mod worker;
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+compile_error!(
+    "gpuwho runs only on 64-bit Linux: the kernel's structures in `os` have that layout"
+);
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

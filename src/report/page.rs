@@ -11,12 +11,8 @@ const DEFAULT_UNIT_SCALE_FACTOR: f64 = 2.0;
 pub const SIGNATURE: &str =
     "<!doctype html><meta charset=\"utf-8\"><meta name=\"generator\" content=\"gpuwho\">";
 
-/// What `build.rs` made of `web/`.
-macro_rules! bundled {
-    ($name:literal) => {
-        include_str!(concat!(env!("OUT_DIR"), "/", $name))
-    };
-}
+/// The modules of `web/`, which `build.rs` has joined.
+const SCRIPT: &str = include_str!(concat!(env!("OUT_DIR"), "/page.js"));
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Options {
@@ -58,14 +54,14 @@ pub fn frame(options: &Options, source: DataSource) -> Frame {
         "script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:",
         connect_policy,
         "\">\n<style>\n",
-        bundled!("page.css"),
-        bundled!("overlays.css"),
+        include_str!("web/page.css"),
+        include_str!("web/overlays.css"),
         "</style>\n",
-        bundled!("page.html"),
+        include_str!("web/page.html"),
         "<script type=\"application/json\" id=\"options\">",
         &compact(&settings),
         "</script>\n<script>\n\"use strict\";{\n",
-        bundled!("page.js"),
+        SCRIPT,
         "}</script>\n<div hidden id=\"data\">",
     ];
     Frame {

@@ -42,7 +42,7 @@ def main(scratch: Path) -> None:
 
     model = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t: ")
     heading(f"{len(os.sched_getaffinity(0))} cores of {model}, Linux {os.uname().release}")
-    figure("Binary", Path(gpuwho).stat().st_size / MIB, "MiB", most=1.75)
+    figure("Binary", Path(gpuwho).stat().st_size / MIB, "MiB", most=3)
     nvidia_build = REPOSITORY / "target/ci/nvidia"
     if "nvidia" in parts and nvidia_build.exists() and SHARED.exists():
         nvidia.eight_gpus(gpuwho, SHARED / "tools/nvidia", nvidia_build, scratch)

@@ -74,6 +74,12 @@ def peak_mib(pids: list[int]) -> float:
     return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024
 
 
+def private_mib(pids: list[int]) -> float:
+    """Anonymous and dirty pages. One that the two processes still share after the fork counts once."""
+    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    return sum(int(rollup.split("Pss_Dirty:")[1].split()[0]) for rollup in rollups) / 1024
+
+
 def heading(title: str) -> None:
     print(f"\n{title}", flush=True)
 

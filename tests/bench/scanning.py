@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import Command, Cost, cpu_ms, family, figure, heading, median, peak_mib, show, side_by_side
+from measure import Command, Cost, cpu_ms, family, figure, heading, median, private_mib, show, side_by_side
 
 SLEEPER = ["sleep", "3600"]
 # Wakes ten times a second, and opens nothing.
@@ -53,14 +53,16 @@ def memory(unpaced: str) -> None:
     with subprocess.Popen([unpaced, "-r", "0"], stdout=subprocess.PIPE) as run:
         assert run.stdout
         frames = enumerate((line for line in run.stdout if not line.strip()), 1)
-        peaks = []
+        peaks = {}
+        peak = 0.0
         for count, _ in frames:
-            if count in (1000, 10_000):
-                peaks.append(peak_mib(family(run)))
+            # The kernel keeps no peak of private pages, so they are looked at again and again.
+            if count <= 20 or (count % 20 == 0 and count <= 10_000):
+                peak = peaks[count] = max(peak, private_mib(family(run)))
             if count == 10_000:
                 run.terminate()
-    figure("Peak memory after 10,000 refreshes", peaks[1], "MiB", most=3)
-    figure("  against that after 1,000", peaks[1] / peaks[0], "x", most=1.05)
+    figure("Peak private memory over 10,000 refreshes", peak, "MiB", most=1.5)
+    figure("  against that after 1,000", peak / peaks[1000], "x", most=1.05)
 
 
 def quiet(gpuwho: str, floor: str, reference: Command | None) -> None:
