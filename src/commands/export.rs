@@ -3,8 +3,8 @@
 use super::front;
 use super::outcome::Failure;
 use crate::os::files::{self, Draft, IfExists};
+use crate::recording::run::{Run, Sink};
 use crate::report::export::Export;
-use crate::trace::run::{Run, Sink};
 use std::cell::RefCell;
 use std::fs::File;
 use std::path::Path;

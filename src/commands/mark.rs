@@ -3,8 +3,8 @@
 use super::outcome::{Failure, Outcome};
 use crate::cli::Settings;
 use crate::os::terminal;
+use crate::recording::marks::{self, MarkKind, RecordingState};
 use crate::text::clean_name;
-use crate::trace::marks::{self, MarkKind, RecordingState};
 use std::path::PathBuf;
 
 pub const VARIABLE: &str = "GPUWHO_RECORDING";

@@ -14,7 +14,7 @@ use crate::os::witness::Witness;
 use crate::os::{child, clock, terminal};
 use crate::pipeline::plan::Plan;
 use crate::pipeline::recorder::{self, Recording};
-use crate::trace::folder;
+use crate::recording::folder;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;

@@ -2,8 +2,8 @@
 //! that.
 
 use super::summary::Summary;
-use crate::trace::run::RecordedProcess;
-use crate::trace::{Series, ticks};
+use crate::recording::run::RecordedProcess;
+use crate::recording::{Series, ticks};
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 

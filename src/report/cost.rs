@@ -1,8 +1,8 @@
 //! What a whole run or one of its regions has used.
 
+use crate::recording::run::Run;
+use crate::recording::{Interval, Series, Ticks, seconds};
 use crate::snapshot::panel::Metric;
-use crate::trace::run::Run;
-use crate::trace::{Interval, Series, Ticks, seconds};
 use crate::units::Bytes;
 
 /// Thinning blurs a region's edges by a bucket each, so a shorter one would be off by over 2%.

@@ -2,8 +2,8 @@
 
 use super::summary::{SeriesSummary, Summary};
 use super::tables::{Heading, Table};
+use crate::recording::{Series, Ticks};
 use crate::snapshot::panel::{Panel, Unit};
-use crate::trace::{Series, Ticks};
 use crate::units::{Bytes, span};
 use crate::view::table::ALWAYS_SHOWN;
 

@@ -7,9 +7,9 @@ use super::changes::{ChangeLog, Changes};
 use super::page::{self, DataSource, TableOptions};
 use super::page_data::{self, Extent};
 use super::summary::Summary;
-use crate::trace::Ticks;
+use crate::recording::Ticks;
 
-use crate::trace::source::{Progress, Request, RunSource};
+use crate::recording::source::{Progress, Request, RunSource};
 
 use crate::wire::http_server::Response;
 use crate::wire::json_writer::{With, Writer, compact};

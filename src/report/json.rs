@@ -3,10 +3,10 @@
 use super::cost::Cost;
 use super::summary::{ProcessSummary, SeriesSummary, Summary, UsageTotals};
 use super::usage::{Usage, UsageRow};
+use crate::recording::run::{Mark, Run};
+use crate::recording::ticks;
 use crate::snapshot::event::Event;
 use crate::snapshot::owner::OwnerKind;
-use crate::trace::run::{Mark, Run};
-use crate::trace::ticks;
 use crate::view::json::preamble;
 use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{Spacing, With, Writer, document, each};

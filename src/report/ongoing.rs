@@ -1,11 +1,11 @@
 //! States that began before the window, and still hold at its start.
 
+use crate::recording::run::Run;
+use crate::recording::{Ticks, ticks};
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::Code;
 use crate::snapshot::gpu::IDLE_PERCENT;
 use crate::snapshot::panel::Metric;
-use crate::trace::run::Run;
-use crate::trace::{Ticks, ticks};
 
 /// An event that begins a state, and the one that ends it. Any state of a process also ends with
 /// its exit.

@@ -4,12 +4,12 @@ use super::changes::{Changed, Changes};
 use super::page_tables::{self, TableOptions};
 use super::summary::Summary;
 use super::{figures, points};
+use crate::recording::accounts::GpuAccount;
+use crate::recording::cost::ProbeCost;
+use crate::recording::run::{Mark, Origin, RecordedProcess, Run};
+use crate::recording::{Series, ticks};
 use crate::snapshot::event::Event;
 use crate::snapshot::panel::{Panel, Unit};
-use crate::trace::accounts::GpuAccount;
-use crate::trace::cost::ProbeCost;
-use crate::trace::run::{Mark, Origin, RecordedProcess, Run};
-use crate::trace::{Series, ticks};
 use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{ToJson, With, Writer, each};
 

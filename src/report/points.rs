@@ -6,7 +6,7 @@
 //! A point is two numbers. The first is the zigzagged change in the ticks between points. The
 //! second is 0 for a gap, or else one more than the zigzagged change of the value in whole steps.
 
-use crate::trace::{Point, Ticks};
+use crate::recording::{Point, Ticks};
 
 const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 /// JavaScript counts exactly up to 2^53, and a zigzagged change can be four times a value.

@@ -2,11 +2,11 @@
 
 use super::cost::{Cost, Meters};
 use super::ongoing;
+use crate::recording::run::{Mark, RecordedProcess, Run, RunPart};
+use crate::recording::{Interval, Series, Ticks, Totals, seconds, ticks};
 use crate::snapshot::event::Event;
 use crate::snapshot::panel::Metric;
 use crate::text::counted;
-use crate::trace::run::{Mark, RecordedProcess, Run, RunPart};
-use crate::trace::{Interval, Series, Ticks, Totals, seconds, ticks};
 use crate::units::{Bytes, span, sum_known};
 use std::cmp::Reverse;
 

@@ -3,10 +3,10 @@
 use super::cost::Cost;
 use super::summary::{IoTotals, ProcessSummary, SeriesSummary, Summary};
 use super::usage::{Usage, UsageRow};
+use crate::recording::accounts::GpuTime;
+use crate::recording::{Ticks, Totals};
 use crate::snapshot::panel::{Metric, Unit};
 use crate::text::counted;
-use crate::trace::accounts::GpuTime;
-use crate::trace::{Ticks, Totals};
 use crate::units::{Bytes, SECONDS_PER_HOUR, span};
 use crate::view::table::ALWAYS_SHOWN;
 use std::collections::BTreeMap;

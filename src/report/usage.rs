@@ -1,10 +1,10 @@
 //! Who used the GPUs: the rows of `report --by`.
 
+use crate::recording::accounts::{GpuTime, Group};
+use crate::recording::run::Run;
+use crate::recording::ticks;
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::panel::Metric;
-use crate::trace::accounts::{GpuTime, Group};
-use crate::trace::run::Run;
-use crate::trace::ticks;
 use crate::units::Bytes;
 use std::cmp::Reverse;
 

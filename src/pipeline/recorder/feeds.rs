@@ -8,11 +8,11 @@ use crate::os::reader::Reader;
 use crate::os::root::Root;
 use crate::os::{child, reason};
 use crate::pipeline::Pipeline;
+use crate::recording::Ticks;
+use crate::recording::probes::Capacity;
+use crate::recording::probes::processes::ProcessProbe;
+use crate::recording::writer::RecordingWriter;
 use crate::snapshot::Snapshot;
-use crate::trace::Ticks;
-use crate::trace::probes::Capacity;
-use crate::trace::probes::processes::ProcessProbe;
-use crate::trace::writer::RecordingWriter;
 use std::sync::Arc;
 
 /// The processes of one `/proc`, on their way into the recording.

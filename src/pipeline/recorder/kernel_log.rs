@@ -5,10 +5,10 @@ use crate::model::findings;
 use crate::os::clock;
 use crate::os::reader::Reader;
 use crate::pipeline::kernel_log::FollowedLog;
+use crate::recording::BurstRevision;
 use crate::snapshot::Snapshot;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::Severity;
-use crate::trace::BurstRevision;
 use std::time::{Duration, Instant};
 
 /// A log that grows faster than it can be read must not hold up the samples.

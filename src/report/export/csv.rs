@@ -1,10 +1,10 @@
 //! `report --csv`.
 
 use super::Export;
+use crate::recording::run::Run;
+use crate::recording::{Point, Series};
 use crate::report::usage::Usage;
 use crate::time::Timestamp;
-use crate::trace::run::Run;
-use crate::trace::{Point, Series};
 use crate::wire::json_writer::compact;
 use std::fmt::Write;
 

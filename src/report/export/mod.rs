@@ -4,8 +4,8 @@
 pub mod csv;
 pub mod perfetto;
 
-use crate::trace::run::Run;
-use crate::trace::{Point, Series};
+use crate::recording::run::Run;
+use crate::recording::{Point, Series};
 
 pub trait Export {
     /// What the output begins with.

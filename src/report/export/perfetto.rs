@@ -1,9 +1,9 @@
 //! `report --perfetto`: Trace Event JSON, on the wall clock.
 
 use super::Export;
+use crate::recording::run::Run;
+use crate::recording::{Point, Series, Ticks, seconds, ticks};
 use crate::report::summary::Summary;
-use crate::trace::run::Run;
-use crate::trace::{Point, Series, Ticks, seconds, ticks};
 use crate::units::Pid;
 use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{Fields, With, Writer, compact};

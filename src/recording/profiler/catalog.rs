@@ -1,8 +1,8 @@
 //! Which panel each of the profiler's metrics belongs to.
 
 use super::schema;
+use crate::recording::run::Run;
 use crate::snapshot::panel::{Metric, Panel, Timing, Unit};
-use crate::trace::run::Run;
 use crate::wire::protobuf::ProtoMessage;
 use std::collections::BTreeMap;
 

@@ -1,10 +1,10 @@
 //! The `event` lines of a recording.
 
+use crate::recording::run::Run;
+use crate::recording::{BurstRevision, Ticks, seconds};
 use crate::snapshot::event::{Certainty, Event};
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::text::clean;
-use crate::trace::run::Run;
-use crate::trace::{BurstRevision, Ticks, seconds};
 use crate::wire::json_object::Object;
 use crate::wire::json_reader::Value;
 

@@ -1,8 +1,8 @@
 //! The CPU time that a process had used by the time the profiler found it. No sample holds it.
 
+use crate::recording::run::Run;
+use crate::recording::{Ticks, seconds};
 use crate::snapshot::panel::Metric;
-use crate::trace::run::Run;
-use crate::trace::{Ticks, seconds};
 use crate::units::{NANOSECONDS_PER_SECOND, span};
 use std::collections::BTreeMap;
 

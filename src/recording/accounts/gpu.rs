@@ -1,9 +1,9 @@
 //! One GPU as it is at the point that the reading has reached, and how its time is booked.
 
 use super::group::{GpuTime, Group};
+use crate::recording::{Ticks, seconds};
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::shares::{self, Claim};
-use crate::trace::{Ticks, seconds};
 
 #[derive(Clone)]
 pub struct Holding {

@@ -1,9 +1,9 @@
 //! The machine's CPU, memory and disks.
 
+use crate::recording::writer::{Key, RecordingWriter, Track};
 use crate::snapshot::activity::{CpuShares, DiskLoad, HostLoad};
 use crate::snapshot::host::HostMemory;
 use crate::snapshot::panel::Metric;
-use crate::trace::writer::{Key, RecordingWriter, Track};
 use std::collections::BTreeMap;
 
 const MEBIBYTE: u64 = 1 << 20;

@@ -2,7 +2,7 @@
 //! so one that is taken out leaves a free place for the next.
 
 use super::{RecordedProcess, Run, SeriesHandle, SeriesId};
-use crate::trace::{Point, Series, Ticks};
+use crate::recording::{Point, Series, Ticks};
 use crate::units::ProcessId;
 use std::num::NonZeroU32;
 

@@ -1,9 +1,9 @@
 //! Which series and processes are still being followed. Each segment declares them again, so one
 //! that it leaves out has ended.
 
-use crate::trace::folding::Folder;
-use crate::trace::run::{Run, SeriesHandle};
-use crate::trace::{Ticks, ticks};
+use crate::recording::folding::Folder;
+use crate::recording::run::{Run, SeriesHandle};
+use crate::recording::{Ticks, ticks};
 use crate::units::ProcessId;
 use std::collections::BTreeSet;
 

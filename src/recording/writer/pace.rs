@@ -1,6 +1,6 @@
 //! How often each probe samples, and how much it has written.
 
-use crate::trace::{Ticks, seconds};
+use crate::recording::{Ticks, seconds};
 use crate::wire::json_writer::Writer;
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ impl Probe {
         match self {
             Probe::Processes => "processes",
             Probe::Host => "host",
-            Probe::Gpus => crate::trace::cost::GPU_PROBE,
+            Probe::Gpus => crate::recording::cost::GPU_PROBE,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The sample line that is being built.
 
 use super::pace::Probe;
-use crate::trace::Ticks;
+use crate::recording::Ticks;
 
 pub struct PendingSample {
     pub probe: Probe,

@@ -1,9 +1,9 @@
 //! New values of a run's series, and their thinning.
 
 use super::Run;
+use crate::recording::accounts::{Change, Role};
+use crate::recording::{Point, Series, Ticks};
 use crate::snapshot::panel::Metric;
-use crate::trace::accounts::{Change, Role};
-use crate::trace::{Point, Series, Ticks};
 
 /// A run with more points is thinned. Each takes 16 bytes, and a browser still opens a page of
 /// this many at once.

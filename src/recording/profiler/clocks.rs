@@ -2,8 +2,8 @@
 
 use super::probe::ProbeKind;
 use super::schema;
+use crate::recording::{Ticks, ticks};
 use crate::time::Timestamp;
-use crate::trace::{Ticks, ticks};
 use crate::units::NANOSECONDS_PER_SECOND;
 use crate::wire::protobuf::ProtoMessage;
 

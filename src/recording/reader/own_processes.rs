@@ -1,8 +1,8 @@
 //! Which processes a run is about. The recorder also follows their neighbours on the GPUs.
 
-use crate::trace::Ticks;
-use crate::trace::recorded::{ADOPTER_NAME, Origin};
-use crate::trace::run::Run;
+use crate::recording::Ticks;
+use crate::recording::recorded::{ADOPTER_NAME, Origin};
+use crate::recording::run::Run;
 use crate::units::Pid;
 use std::collections::BTreeSet;
 

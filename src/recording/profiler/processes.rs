@@ -2,8 +2,8 @@
 
 use super::clocks::{Clocks, Domain};
 use super::schema;
-use crate::trace::Ticks;
-use crate::trace::run::{Origin, RecordedProcess, Run};
+use crate::recording::Ticks;
+use crate::recording::run::{Origin, RecordedProcess, Run};
 use crate::units::{Pid, ProcessId};
 use crate::wire::protobuf::ProtoMessage;
 use std::collections::BTreeMap;

@@ -2,12 +2,12 @@
 
 use super::Capacity;
 use crate::os::clock;
+use crate::recording::recorded::ADOPTER_NAME;
+use crate::recording::writer::{Key, RecordingWriter, Track};
+use crate::recording::{self, Ticks, ticks};
 use crate::snapshot::activity::{Life, ProcessActivity, Usage};
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::panel::Metric;
-use crate::trace::recorded::ADOPTER_NAME;
-use crate::trace::writer::{Key, RecordingWriter, Track};
-use crate::trace::{self, Ticks, ticks};
 use crate::units::ProcessId;
 use std::collections::BTreeMap;
 
@@ -128,7 +128,7 @@ impl ProcessProbe {
         } else if let Some(silence) = tracks.silence.take() {
             // The counters grew over the whole silence, and a mean cannot reach beyond its segment.
             if let Some(since) = silence.since.filter(|_| silence.segment == writer.segment) {
-                let seconds = Some(trace::seconds(at - since));
+                let seconds = Some(recording::seconds(at - since));
                 writer.reaching_back(since, &mut |writer| set_rates(writer, seconds));
             }
         } else {

@@ -2,10 +2,10 @@
 
 use super::RecordingReader;
 use super::own_processes::Hints;
+use crate::recording::Ticks;
+use crate::recording::run::{Origin, Run};
+use crate::recording::tenancy::Tenancy;
 use crate::snapshot::panel::{Metric, Panel, Timing, Unit};
-use crate::trace::Ticks;
-use crate::trace::run::{Origin, Run};
-use crate::trace::tenancy::Tenancy;
 use crate::units::{Pid, ProcessId};
 use crate::wire::json_object::Object;
 use crate::wire::json_reader::Value;

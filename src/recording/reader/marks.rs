@@ -1,8 +1,8 @@
 //! The `mark` lines of a recording.
 
-use crate::trace::marks::MarkKind;
-use crate::trace::run::{Mark, Run};
-use crate::trace::{Ticks, ticks};
+use crate::recording::marks::MarkKind;
+use crate::recording::run::{Mark, Run};
+use crate::recording::{Ticks, ticks};
 use crate::wire::json_object::Object;
 
 use std::collections::BTreeMap;

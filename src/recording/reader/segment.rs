@@ -1,9 +1,9 @@
 //! Places each segment of a recording on the run's time axis, and explains breaks between them.
 
 use super::times::Times;
-use crate::trace::header::{Header, Reason, parse_ticks};
-use crate::trace::run::{Run, SeriesHandle};
-use crate::trace::{Ticks, seconds, ticks};
+use crate::recording::header::{Header, Reason, parse_ticks};
+use crate::recording::run::{Run, SeriesHandle};
+use crate::recording::{Ticks, seconds, ticks};
 use crate::units::span;
 use crate::wire::json_reader::Value;
 

@@ -1,7 +1,7 @@
 //! Tells a damaged time from a real gap. After a gap the samples go on from the new time; after
 //! damage they go on from the old one.
 
-use crate::trace::{TICKS_A_SECOND, Ticks};
+use crate::recording::{TICKS_A_SECOND, Ticks};
 
 const SECOND: Ticks = TICKS_A_SECOND as Ticks;
 /// A recorder writes a sample each second, and a new header after any pause.

@@ -6,7 +6,7 @@ use super::probe::ProbeKind;
 use super::processes::PidIndex;
 use super::samples::SampleReader;
 use super::schema;
-use crate::trace::run::{Mark, Run};
+use crate::recording::run::{Mark, Run};
 use crate::wire::protobuf::ProtoMessage;
 use std::collections::BTreeMap;
 

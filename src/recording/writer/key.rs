@@ -1,8 +1,8 @@
 //! What the writer is told about a series.
 
+use crate::recording::tenancy::Tenancy;
 use crate::snapshot::owner::Owner;
 use crate::snapshot::panel::Metric;
-use crate::trace::tenancy::Tenancy;
 use crate::units::ProcessId;
 use crate::wire::json_writer::Writer;
 

@@ -1,7 +1,7 @@
 //! What one user, job, pod, container or unit has had of the GPUs.
 
+use crate::recording::Ticks;
 use crate::snapshot::owner::OwnerKind;
-use crate::trace::Ticks;
 
 /// Time on GPUs, in which half a card for two seconds counts as one second.
 #[derive(Clone, Copy, Default)]

@@ -1,5 +1,6 @@
 //! What a snapshot holds: GPUs, their processes and model servers.
 
+use crate::recording::writer::{Key, RecordingWriter, Track};
 use crate::snapshot::Snapshot;
 use crate::snapshot::figures::FIGURES;
 use crate::snapshot::gpu::Gpu;
@@ -8,7 +9,6 @@ use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::panel::{Metric, Unit};
 use crate::snapshot::process::{Identity, Part, Process};
 use crate::snapshot::server::Server;
-use crate::trace::writer::{Key, RecordingWriter, Track};
 use crate::units::{Bytes, ProcessId, sum_known};
 use std::collections::BTreeMap;
 
