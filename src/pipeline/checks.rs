@@ -48,7 +48,7 @@ impl Pipeline {
         if snapshot
             .findings
             .iter()
-            .all(|finding| finding.message != shortfall.message)
+            .all(|finding| finding.cause != shortfall.cause)
         {
             snapshot.findings.push(shortfall);
         }
@@ -66,7 +66,7 @@ impl Pipeline {
                 .findings
                 .iter()
                 .filter(|finding| finding.code == Code::ReadHung);
-            if !hangs.any(|finding| finding.message.contains(&path)) {
+            if !hangs.any(|finding| finding.path.as_ref() == Some(&path)) {
                 snapshot
                     .findings
                     .push(findings::sources::hung(&path, read.since.elapsed()));

@@ -187,6 +187,46 @@ impl Code {
     }
 }
 
+/// Why something is wrong, where a code alone does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// The processes that prepare a job's data use all the CPU time that they can.
+    LoaderCpu,
+    /// The job waits for a disk or a network file system.
+    Storage,
+    /// NVIDIA's library and its kernel module have different versions.
+    VersionMismatch,
+    /// gpuwho has reached its limit of open files.
+    OutOfDescriptors,
+    /// A step had not ended when `--timeout` did.
+    Timeout,
+}
+
+impl Cause {
+    const ALL: [Cause; 5] = [
+        Cause::LoaderCpu,
+        Cause::Storage,
+        Cause::VersionMismatch,
+        Cause::OutOfDescriptors,
+        Cause::Timeout,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Cause::LoaderCpu => "loader-cpu",
+            Cause::Storage => "storage",
+            Cause::VersionMismatch => "version-mismatch",
+            Cause::OutOfDescriptors => "out-of-descriptors",
+            Cause::Timeout => "timeout",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Cause> {
+        Cause::ALL.into_iter().find(|cause| cause.name() == name)
+    }
+}
+
+/// One problem or remark. Code decides by its fields; the texts are for people alone.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub severity: Severity,
@@ -200,6 +240,13 @@ pub struct Finding {
     pub other_pids: Vec<Pid>,
     /// A program's own mistake, which says nothing of the device that it ran on.
     pub is_programs_own: bool,
+    pub cause: Option<Cause>,
+    /// The file that it is about.
+    pub path: Option<String>,
+    /// The number of errors that it reports.
+    pub count: Option<u64>,
+    /// Its advice is to reset the GPU, and the driver's command for that is yet to be added.
+    pub needs_reset_command: bool,
     pub message: String,
     /// The readings or log lines behind it.
     pub evidence: Vec<String>,
@@ -219,6 +266,10 @@ impl Finding {
             pid: None,
             other_pids: Vec::new(),
             is_programs_own: false,
+            cause: None,
+            path: None,
+            count: None,
+            needs_reset_command: false,
             message: message.into(),
             evidence: Vec::new(),
             next_step,
@@ -265,6 +316,21 @@ impl Finding {
     pub fn advising(self, next_step: impl Into<Cow<'static, str>>) -> Finding {
         Finding {
             next_step: Some(next_step.into()),
+            ..self
+        }
+    }
+
+    pub fn caused_by(self, cause: Cause) -> Finding {
+        Finding {
+            cause: Some(cause),
+            ..self
+        }
+    }
+
+    /// Marks the advice as one to reset the GPU, so that it will end with the command for that.
+    pub fn needing_reset(self) -> Finding {
+        Finding {
+            needs_reset_command: true,
             ..self
         }
     }

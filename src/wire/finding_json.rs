@@ -25,4 +25,7 @@ fn finding_fields(out: &mut Writer, finding: &Finding) {
 pub fn event_fields(out: &mut Writer, event: &Event) {
     out.field("certainty", &event.certainty.name());
     finding_fields(out, &event.finding);
+    if let Some(cause) = event.finding.cause {
+        out.field("cause", &cause.name());
+    }
 }

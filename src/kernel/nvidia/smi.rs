@@ -348,6 +348,26 @@ pub fn lost_handles(output: &str) -> Vec<LostHandle> {
     output.lines().filter_map(lost).collect()
 }
 
+/// A failure of nvidia-smi that has a remedy of its own.
+pub enum Complaint {
+    VersionMismatch,
+    /// What a container gets once it has lost its access to the devices.
+    UnknownError,
+}
+
+impl Complaint {
+    /// `output` is what nvidia-smi printed as it failed.
+    pub fn parse(output: &str) -> Option<Complaint> {
+        if output.contains("version mismatch") {
+            Some(Complaint::VersionMismatch)
+        } else {
+            output
+                .contains("NVML: Unknown Error")
+                .then_some(Complaint::UnknownError)
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -25,10 +25,8 @@ impl Reported {
     }
 
     fn has_got_worse(&self, finding: &Finding, seconds: f64) -> bool {
-        let is_count = matches!(finding.code, Code::MemoryErrors | Code::PcieErrors);
-        let count_has_risen = is_count
-            && self.finding.message != finding.message
-            && seconds - self.reported_at >= RECOUNT_SECONDS;
+        let count_has_risen =
+            finding.count != self.finding.count && seconds - self.reported_at >= RECOUNT_SECONDS;
         finding.severity > self.finding.severity || count_has_risen
     }
 }

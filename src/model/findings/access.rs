@@ -2,7 +2,7 @@
 
 use crate::collect::access::{Access, NodeState};
 use crate::snapshot::Snapshot;
-use crate::snapshot::finding::{Code, Finding, Severity};
+use crate::snapshot::finding::{Cause, Code, Finding, Severity};
 use crate::snapshot::gpu::Gpu;
 
 const PASS_IT_IN: &str =
@@ -86,9 +86,9 @@ fn library_mismatch(access: &Access) -> Option<Finding> {
 }
 
 pub fn mismatch_reported_by_smi(findings: &[Finding]) -> Option<Finding> {
-    let complaint = findings.iter().find(|finding| {
-        finding.code == Code::NvidiaSmi && finding.message.contains("version mismatch")
-    })?;
+    let complaint = findings
+        .iter()
+        .find(|finding| finding.cause == Some(Cause::VersionMismatch))?;
     let message =
         "Version mismatch: NVIDIA's driver and its library differ, so CUDA and nvidia-smi fail.";
     let finding = Finding::new(Severity::Critical, Code::NvidiaMismatch, message);

@@ -112,6 +112,8 @@ fn bus_errors(gpu: &Gpu) -> Option<Finding> {
         describe_bus_errors(errors)
     );
     let mut finding = Finding::about(gpu, severity, Code::PcieErrors, predicate);
+    let counts = [errors.correctable, errors.nonfatal, errors.fatal];
+    finding.count = counts.into_iter().flatten().reduce(u64::saturating_add);
     if gpu.integrated {
         let next_step = "It is part of the processor. If the count keeps rising, update the \
                          machine's firmware and the kernel.";
@@ -185,7 +187,11 @@ fn counted_errors(
     };
     let counts = format!("{uncorrectable} uncorrectable, {corrected} corrected");
     let predicate = format!("has had {kind} errors: {counts}.");
-    let finding = Finding::about(gpu, severity, code, predicate).advising(next_step);
+    let finding = Finding {
+        count: Some(corrected.saturating_add(uncorrectable)),
+        needs_reset_command: uncorrectable > 0,
+        ..Finding::about(gpu, severity, code, predicate).advising(next_step)
+    };
     Some(finding.showing(evidence(gpu, &format!("RAS {counts}"))))
 }
 
@@ -216,7 +222,10 @@ fn bad_pages(gpu: &Gpu) -> Option<Finding> {
     };
     let counts = format!("{retired} retired, {pending} pending, {failed} that cannot be retired");
     let predicate = format!("has bad pages of memory: {counts}.");
-    let finding = Finding::about(gpu, severity, Code::BadPages, predicate).advising(next_step);
+    let finding = Finding {
+        needs_reset_command: severity > Severity::Info,
+        ..Finding::about(gpu, severity, Code::BadPages, predicate).advising(next_step)
+    };
     Some(finding.showing(evidence(gpu, &format!("ras/gpu_vram_bad_pages {counts}"))))
 }
 
@@ -230,7 +239,8 @@ fn xgmi_links_down(gpu: &Gpu) -> Option<Finding> {
         Code::XgmiErrors,
         format!("has {counts}."),
     )
-    .advising(reset_step(CHECK_BASEBOARD));
+    .advising(reset_step(CHECK_BASEBOARD))
+    .needing_reset();
     Some(finding.showing(evidence(gpu, &format!("gpu_metrics shows {counts}"))))
 }
 

@@ -44,7 +44,7 @@ fn stuck(access: &Access, snapshot: &Snapshot, holder: &Holder) -> Option<Findin
  where it cannot be killed"
             )
         };
-        Some(describe(Code::HolderBlocked, 'D', predicate))
+        Some(describe(Code::HolderBlocked, 'D', predicate).needing_reset())
     } else {
         None
     }

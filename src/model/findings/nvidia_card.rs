@@ -32,7 +32,11 @@ fn failed(gpu: &Gpu) -> Option<Finding> {
         Code::GpuFailed,
         format!("has failed: {cause}."),
     );
-    Some(finding.showing(format!("{}: {cause}", gpu.address)))
+    Some(
+        finding
+            .needing_reset()
+            .showing(format!("{}: {cause}", gpu.address)),
+    )
 }
 
 fn needs_recovery(gpu: &Gpu) -> Option<Finding> {

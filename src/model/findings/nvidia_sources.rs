@@ -1,8 +1,9 @@
 //! What nvidia-smi or NVIDIA's driver could not tell, and what that costs.
 
 use crate::collect::sample::{DriverTrouble, NvidiaTroubles, SmiTrouble};
+use crate::kernel::nvidia::smi::Complaint;
 use crate::snapshot::Snapshot;
-use crate::snapshot::finding::{Code, Finding, Severity};
+use crate::snapshot::finding::{Cause, Code, Finding, Severity};
 use crate::snapshot::gpu::{Gpu, NvidiaChoice, Presence, Source};
 use crate::snapshot::host::Platform;
 use crate::units::span;
@@ -102,9 +103,11 @@ fn about_smi(trouble: &SmiTrouble, severity: Severity, consequence: &str) -> Fin
     .showing(format!("nvidia-smi {cause}"));
     match trouble {
         SmiTrouble::TimedOut | SmiTrouble::Slow { .. } => finding.advising(TURN_ON_PERSISTENCE),
-        SmiTrouble::Failed { message, .. } if message.contains("NVML: Unknown Error") => {
-            finding.advising(RESTART_CONTAINER)
-        }
+        SmiTrouble::Failed { message, .. } => match Complaint::parse(message) {
+            Some(Complaint::VersionMismatch) => finding.caused_by(Cause::VersionMismatch),
+            Some(Complaint::UnknownError) => finding.advising(RESTART_CONTAINER),
+            None => finding,
+        },
         _ => finding,
     }
 }

@@ -7,14 +7,12 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::Gpu;
 
-const BEFORE_COMMAND: &str = "then run as root: ";
-
 /// The precondition and the command. The command comes last, so that it can be copied.
 pub fn reset_step(driver: Driver, address: &str) -> Option<String> {
     let reset = driver.reset(address).filter(|_| pci::is_address(address))?;
     let caution = reset.caution.map(|text| format!("{text} "));
     Some(format!(
-        "{}To reset it, end what `gpuwho ps --holders --gpu {address}` lists, {BEFORE_COMMAND}{}",
+        "{}To reset it, end what `gpuwho ps --holders --gpu {address}` lists, then run as root: {}",
         caution.unwrap_or_default(),
         reset.command
     ))
@@ -48,7 +46,8 @@ pub fn with_remedy(finding: Finding, remedy: Remedy, driver: Driver) -> Finding 
 pub fn advise(snapshot: &mut Snapshot) {
     for finding in &mut snapshot.findings {
         let is_its = |gpu: &&Gpu| finding.gpu.as_ref() == Some(&gpu.address);
-        if lacks_reset_command(finding)
+        if std::mem::take(&mut finding.needs_reset_command)
+            && finding.severity >= Severity::Warning
             && let Some(gpu) = snapshot.gpus.iter().find(is_its)
             && let Some(step) = reset_step(driver_of(gpu), &gpu.address)
             && let Some(advice) = &finding.next_step
@@ -56,24 +55,6 @@ pub fn advise(snapshot: &mut Snapshot) {
             finding.next_step = Some(format!("{advice} {step}").into());
         }
     }
-}
-
-fn lacks_reset_command(finding: &Finding) -> bool {
-    let least_severity = match finding.code {
-        // Corrected errors need no reset, however many there are.
-        Code::MemoryErrors => Severity::Critical,
-        Code::BadPages
-        | Code::XgmiErrors
-        | Code::ReadHung
-        | Code::HolderBlocked
-        | Code::HolderGone
-        | Code::GpuFailed => Severity::Warning,
-        _ => return false,
-    };
-    let advice = finding.next_step.as_deref().unwrap_or_default();
-    finding.severity >= least_severity
-        && advice.contains("reset")
-        && !advice.contains(BEFORE_COMMAND)
 }
 
 #[cfg(test)]
@@ -87,7 +68,7 @@ mod tests {
             ..Gpu::default()
         };
         let mut snapshot = Snapshot {
-            findings: vec![Finding::about(&gpu, severity, code, "is ill.")],
+            findings: vec![Finding::about(&gpu, severity, code, "is ill.").needing_reset()],
             gpus: vec![gpu],
             ..Snapshot::default()
         };
@@ -115,7 +96,7 @@ mod tests {
 
     #[test]
     fn what_needs_no_reset_gets_no_command() {
-        let corrected = advice("amdgpu", Severity::Warning, Code::MemoryErrors);
+        let corrected = advice("amdgpu", Severity::Info, Code::MemoryErrors);
         assert_eq!(corrected, Code::MemoryErrors.next_step());
         let unknown_driver = advice("v3d", Severity::Critical, Code::ReadHung);
         assert_eq!(unknown_driver, Code::ReadHung.next_step());

@@ -3,7 +3,7 @@
 use super::nvidia_sources;
 use crate::collect::sample::{ReadError, Sample, SeenDevice};
 use crate::snapshot::Snapshot;
-use crate::snapshot::finding::{Code, Finding, Severity};
+use crate::snapshot::finding::{Cause, Code, Finding, Severity};
 use crate::snapshot::gpu::{DeviceKind, Gpu};
 use crate::snapshot::host::Host;
 use crate::text::counted;
@@ -67,12 +67,18 @@ pub fn hung(path: &str, waited: std::time::Duration) -> Finding {
     let message =
         format!("Reading {path} hangs, so its figures are missing. The driver is probably stuck.");
     let evidence = format!("{path}: no answer after {:.1} s", waited.as_secs_f64());
-    Finding::new(Severity::Critical, Code::ReadHung, message).showing(evidence)
+    Finding {
+        path: Some(path.into()),
+        ..Finding::new(Severity::Critical, Code::ReadHung, message)
+            .needing_reset()
+            .showing(evidence)
+    }
 }
 
 pub fn incomplete(step: &str) -> Finding {
     let message = format!("Time ran out during {step}, so figures are missing.");
     Finding::new(Severity::Warning, Code::Incomplete, message)
+        .caused_by(Cause::Timeout)
         .showing(format!("unfinished: {step}"))
 }
 
@@ -80,6 +86,7 @@ pub fn out_of_descriptors() -> Finding {
     let message =
         "gpuwho ran out of file descriptors, so GPUs, processes or figures may be missing.";
     Finding::new(Severity::Warning, Code::Incomplete, message)
+        .caused_by(Cause::OutOfDescriptors)
         .showing("too many open files")
         .advising(
             "Raise the limit on open files: ulimit -n 1024, or LimitNOFILE= in a systemd unit.",

@@ -65,6 +65,7 @@ fn holder_gone(snapshot: &Snapshot, gpu: &Gpu, identity: &Identity, part: &Part)
         None => format!("the driver lists PID {pid}, and /proc/{pid} does not exist"),
     };
     let finding = Finding::about(gpu, Severity::Warning, Code::HolderGone, predicate)
+        .needing_reset()
         .blaming(pid)
         .showing(evidence);
     match suspects(snapshot, gpu) {
@@ -243,6 +244,7 @@ impl Suspects<'_> {
             0 => ".".into(),
             others => format!(", and {others} more like it."),
         };
+        finding.needs_reset_command &= matches!(self.suspicion, Suspicion::KilledButStuck);
         let next_step = match self.suspicion {
             Suspicion::KilledButStuck => format!(
                 "See where it waits: cat /proc/{pid}/task/*/stack. If that is the GPU driver, \

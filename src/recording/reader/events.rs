@@ -3,7 +3,7 @@
 use crate::recording::run::Run;
 use crate::recording::{BurstRevision, Ticks, seconds};
 use crate::snapshot::event::{Certainty, Event};
-use crate::snapshot::finding::{Code, Finding, Severity};
+use crate::snapshot::finding::{Cause, Code, Finding, Severity};
 use crate::text::clean;
 use crate::wire::json_object::Object;
 use crate::wire::json_reader::Value;
@@ -72,6 +72,10 @@ fn parse_event(line: &Object<'_>, at: Ticks) -> Option<Event> {
         gpu: line.get("gpu").name(),
         pid: pid.and_then(|pid| pid.try_into().ok()),
         evidence: line.get("evidence").items().filter_map(text).collect(),
+        cause: line
+            .get("cause")
+            .string()
+            .and_then(|name| Cause::named(&name)),
         next_step: text(line.get("next_step")).map(Into::into),
         ..Finding::new(severity, code, message)
     };

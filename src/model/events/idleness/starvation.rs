@@ -3,7 +3,7 @@
 use super::job::{BUSY_PERCENT, GpuJob, GpuReading, JobRole};
 use crate::model::events::CpuUse;
 use crate::snapshot::event::Event;
-use crate::snapshot::finding::{Code, Finding, Severity};
+use crate::snapshot::finding::{Cause, Code, Finding, Severity};
 use crate::snapshot::process::Identity;
 use crate::units::{Pid, span};
 use std::collections::BTreeMap;
@@ -160,10 +160,10 @@ impl StarvationSums {
         } else {
             "its holder's child"
         };
-        let activity = if self.waits_for_disk(process) {
-            "waits for a disk"
+        let (cause, activity) = if self.waits_for_disk(process) {
+            (Cause::Storage, "waits for a disk")
         } else {
-            "pins a CPU"
+            (Cause::LoaderCpu, "pins a CPU")
         };
         let predicate = format!(
             "is starved: it idles while {relation} {} (PID {}) {activity}.",
@@ -178,7 +178,12 @@ impl StarvationSums {
             job.memory
         );
         let finding = Finding::about(reading.gpu, Severity::Warning, Code::Starved, predicate);
-        Some(finding.blaming(process.pid).showing(evidence))
+        Some(
+            finding
+                .caused_by(cause)
+                .blaming(process.pid)
+                .showing(evidence),
+        )
     }
 }
 
