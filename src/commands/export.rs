@@ -3,19 +3,17 @@
 use super::front;
 use super::outcome::Failure;
 use crate::os::files::{self, Draft, IfExists};
-use crate::recording::run::{Run, Sink};
+use crate::recording::builder::Listener;
+use crate::recording::run::{RecordedProcess, Run};
+use crate::recording::{Point, Series};
 use crate::report::export::Export;
-use std::cell::RefCell;
+
 use std::fs::File;
 use std::path::Path;
-use std::rc::Rc;
 
-const WRITTEN_AT_ONCE: usize = 64 * 1024;
+pub const WRITTEN_AT_ONCE: usize = 64 * 1024;
 
-/// Shared with the [`Sink`] that the run owns.
-pub struct Exporting(Rc<RefCell<Stream>>);
-
-struct Stream {
+pub struct Exporting {
     export: Box<dyn Export>,
     /// What has yet to be written.
     text: String,
@@ -39,49 +37,38 @@ impl Exporting {
         let created = path
             .map(|path| Draft::create(path, if_exists))
             .transpose()?;
-        Ok(Exporting(Rc::new(RefCell::new(Stream {
+        Ok(Exporting {
             text: export.opening().into(),
             export,
             file: created.map(|(draft, file)| DraftFile { draft, file }),
             failure: None,
-        }))))
-    }
-
-    pub fn sink(&self) -> Sink {
-        let stream = self.0.clone();
-        Box::new(move |run, series, point| {
-            let stream = &mut *stream.borrow_mut();
-            stream
-                .export
-                .add_point(&mut stream.text, run, series, point);
-            if stream.text.len() >= WRITTEN_AT_ONCE {
-                stream.failure = stream.write().err();
-            }
-            stream.failure.is_none()
         })
     }
 
     /// A failed write has ended the reading early, so it comes before any complaint about the run.
-    pub fn finish(self, run: Result<Run, String>) -> Result<(), Failure> {
-        let stream = &mut *self.0.borrow_mut();
-        if let Some(failure) = stream.failure.take() {
+    pub fn finish(mut self, run: Result<Run, String>) -> Result<(), Failure> {
+        if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
         let run = run?;
-        stream.export.close(&mut stream.text, &run);
-        stream.write()?;
+        self.export.close(&mut self.text, &run);
+        self.write()?;
         // The data have no place for a break or for damage.
         for note in &run.notes {
             crate::os::terminal::complain(note);
         }
-        match stream.file.take() {
+        match self.file.take() {
             Some(DraftFile { draft, file }) => Ok(draft.publish_whole(&file)?),
             None => Ok(()),
         }
     }
-}
 
-impl Stream {
+    fn write_if_full(&mut self) {
+        if self.text.len() >= WRITTEN_AT_ONCE && self.failure.is_none() {
+            self.failure = self.write().err();
+        }
+    }
+
     fn write(&mut self) -> Result<(), Failure> {
         match &mut self.file {
             Some(DraftFile { draft, file }) => draft.append(file, self.text.as_bytes())?,
@@ -89,5 +76,21 @@ impl Stream {
         }
         self.text.clear();
         Ok(())
+    }
+}
+
+impl Listener for Exporting {
+    fn point(&mut self, run: &Run, series: &Series, point: Point) {
+        self.export.add_point(&mut self.text, run, series, point);
+        self.write_if_full();
+    }
+
+    fn before_folding(&mut self, run: &Run, process: &RecordedProcess) {
+        self.export.add_process(&mut self.text, run, process);
+        self.write_if_full();
+    }
+
+    fn wants_more(&self) -> bool {
+        self.failure.is_none()
     }
 }

@@ -1,19 +1,19 @@
 //! `gpuwho report`.
 
-use super::export::Exporting;
+use super::export::{Exporting, WRITTEN_AT_ONCE};
 use super::outcome::{Failure, Outcome};
 use super::{appearance, front};
 use crate::cli::{Format, Settings};
 use crate::os::files::{self, IfExists};
 use crate::os::terminal;
-use crate::recording::folding::ProcessDetail;
+use crate::recording::builder::KeptPoints;
 use crate::recording::run::Run;
-use crate::recording::selection::Selection;
+use crate::recording::selection::{Selection, Window};
 use crate::recording::source::{Request, RunSource};
-use crate::recording::window::Window;
 use crate::report::export::Export;
 use crate::report::export::csv::{self, Csv};
 use crate::report::export::perfetto::Perfetto;
+use crate::report::folded::FoldedProcesses;
 use crate::report::page::{self, DataSource, TableOptions};
 use crate::report::summary::Summary;
 use crate::report::usage::Usage;
@@ -47,7 +47,7 @@ pub fn run(settings: &Settings) -> Outcome {
         Some(Grouping::Owner(kind)) => Some(kind),
         _ => None,
     };
-    let mut request = Request {
+    let request = Request {
         window: Window {
             since: settings.since.as_ref(),
             until: settings.until.as_ref(),
@@ -60,7 +60,13 @@ pub fn run(settings: &Settings) -> Outcome {
     };
     match (settings.format, by) {
         (Format::Csv, Some(kind)) => {
-            let run = read(input, request)?;
+            let run = read(
+                input,
+                Request {
+                    points: KeptPoints::None,
+                    ..request
+                },
+            )?;
             let usage = Usage::of(&run, kind);
             for note in run
                 .notes
@@ -72,20 +78,9 @@ pub fn run(settings: &Settings) -> Outcome {
             }
             target.write(&[&csv::usage(&run, &usage)])?;
         }
-        (Format::Csv, None) => {
-            request.detail = ProcessDetail::Passing;
-            export(input, request, Box::new(Csv::default()), target)?;
-        }
-        (Format::Perfetto, _) => {
-            request.detail = ProcessDetail::EveryProcess;
-            export(input, request, Box::new(Perfetto::default()), target)?;
-        }
-        (format, _) => {
-            if format == Format::Json && (by.is_none() || settings.all) {
-                request.detail = ProcessDetail::EveryProcess;
-            }
-            summarise(&read(input, request)?, settings, by, target)?;
-        }
+        (Format::Csv, None) => export(input, request, Box::new(Csv::default()), target)?,
+        (Format::Perfetto, _) => export(input, request, Box::new(Perfetto::default()), target)?,
+        _ => summarise(input, request, settings, by, target)?,
     }
     Ok(0)
 }
@@ -100,30 +95,56 @@ fn read(input: &Path, request: Request<'_>) -> Result<Run, String> {
 
 fn export(
     input: &Path,
-    mut request: Request<'_>,
+    request: Request<'_>,
     export: Box<dyn Export>,
     target: Target<'_>,
 ) -> Result<(), Failure> {
-    let exporting = Exporting::begin(export, target.path, target.if_exists)?;
-    request.sink = Some(exporting.sink());
-    exporting.finish(match target.path {
+    let mut exporting = Exporting::begin(export, target.path, target.if_exists)?;
+    let request = Request {
+        points: KeptPoints::None,
+        listener: Some(&mut exporting),
+        window: request.window,
+        selection: request.selection,
+    };
+    let run = match target.path {
         Some(_) => read(input, request),
         // A line of progress would stand among the data.
         None => RunSource::open(input, request)?.read_all(&mut |_, _| {}),
-    })
+    };
+    exporting.finish(run)
 }
 
 fn summarise(
-    run: &Run,
+    input: &Path,
+    request: Request<'_>,
     settings: &Settings,
     by: Option<OwnerKind>,
     target: Target<'_>,
 ) -> Result<(), Failure> {
-    let summary = Summary::of(run);
+    let is_json = settings.format == Format::Json;
+    let lists_every_process = is_json && (by.is_none() || settings.all);
+    let mut folded = FoldedProcesses::default();
+    let run = read(
+        input,
+        Request {
+            points: if is_json && settings.output.is_none() {
+                KeptPoints::ForRegions
+            } else {
+                KeptPoints::All
+            },
+            listener: if lists_every_process {
+                Some(&mut folded)
+            } else {
+                None
+            },
+            window: request.window,
+            selection: request.selection,
+        },
+    )?;
     if settings.output.is_some() {
         let frame = page::frame(&settings.page, DataSource::Embedded);
         let data = page::data(
-            &summary,
+            &Summary::of(&run),
             TableOptions {
                 by,
                 all: settings.all,
@@ -134,16 +155,39 @@ fn summarise(
             return Ok(());
         }
     }
+    let summary = if lists_every_process {
+        Summary::with_every_process(&run)
+    } else {
+        Summary::of(&run)
+    };
+    if is_json {
+        return print_json(&summary, by, folded);
+    }
     let options = text::Options {
         theme: appearance::theme(settings),
         by,
         all: settings.all,
     };
-    let text = match settings.format {
-        Format::Json => json::render(&summary, by),
-        _ => text::render(&summary, options),
-    };
-    front::print(text.as_bytes())
+    front::print(text::render(&summary, options).as_bytes())
+}
+
+fn print_json(
+    summary: &Summary<'_>,
+    by: Option<OwnerKind>,
+    folded: FoldedProcesses,
+) -> Result<(), Failure> {
+    let mut text = String::new();
+    let mut result = Ok(());
+    json::render(summary, by, folded, &mut |piece| {
+        if text.len() >= WRITTEN_AT_ONCE {
+            if result.is_ok() {
+                result = front::print(text.as_bytes());
+            }
+            text.clear();
+        }
+        text += piece;
+    });
+    result.and_then(|()| front::print(text.as_bytes()))
 }
 
 impl<'a> Target<'a> {

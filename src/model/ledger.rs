@@ -1,15 +1,16 @@
 //! Adds up, from one reading to the next, how much of each GPU every user, job and pod has had.
 
+use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::holdings::holdings;
 use crate::snapshot::owner::OwnerKind;
-use crate::snapshot::totals::{Measure, Tenant, Total, TotalKey};
-use crate::snapshot::{Snapshot, shares};
+use crate::snapshot::shares::{GpuTime, Split};
+use crate::snapshot::totals::{Measure, OwnerName, Total, TotalKey};
 use std::collections::BTreeMap;
 
 /// Two readings that are further apart say too little about the time between them.
 const LONGEST_GAP_SECONDS: f64 = 300.0;
-/// How long a total outlasts its tenant. Even the slowest scraper that counts sees its last value.
+/// How long a total outlasts its owner. Even the slowest scraper that counts sees its last value.
 const KEPT_SECONDS: f64 = 3.0 * LONGEST_GAP_SECONDS;
 const MICROJOULES_PER_JOULE: f64 = 1e6;
 
@@ -24,15 +25,16 @@ pub struct Ledger {
 
 #[derive(Default)]
 struct Counter {
-    value: f64,
-    /// The last reading that measured it.
+    time: GpuTime,
+    /// The last reading that saw its owner on the GPU.
     seen_at: Option<f64>,
-    is_published: bool,
+    /// What a scraper was last given.
+    published: Option<GpuTime>,
 }
 
 impl Ledger {
     /// Adds a reading that was taken `now` seconds after some fixed moment. The time since the last
-    /// one counts only for tenants that both have seen.
+    /// one counts only for owners that both have seen.
     pub fn add(&mut self, snapshot: &Snapshot, now: f64) {
         // With some processes left out, the others would be given their shares.
         if snapshot.is_narrowed {
@@ -48,21 +50,16 @@ impl Ledger {
             if let Some(microjoules) = gpu.sensors.energy_microjoules {
                 self.microjoules.insert(gpu.address.clone(), microjoules);
             }
-            let amounts = amounts(gpu, seconds, earlier_microjoules.get(&gpu.address).copied());
-            for (tenant, share) in shares_of_tenants(snapshot, gpu) {
-                for (measure, amount) in amounts {
-                    let Some(amount) = amount else { continue };
-                    let key = TotalKey {
-                        gpu: gpu.address.clone(),
-                        tenant: tenant.clone(),
-                        measure,
-                    };
-                    let counter = self.counters.entry(key).or_default();
-                    if counter.seen_at == previous {
-                        counter.value += share * amount;
-                    }
-                    counter.seen_at = Some(now);
-                }
+            let time = time_of(gpu, seconds, earlier_microjoules.get(&gpu.address).copied());
+            for (owner, share) in shares_of_owners(snapshot, gpu) {
+                let key = TotalKey {
+                    gpu: gpu.address.clone(),
+                    owner,
+                };
+                let counter = self.counters.entry(key).or_default();
+                // With a share of 0, the totals still learn which figures are known.
+                let has_stayed = counter.seen_at.replace(now) == previous;
+                counter.time.add(time, if has_stayed { share } else { 0.0 });
             }
         }
         self.counters
@@ -74,12 +71,18 @@ impl Ledger {
     pub fn totals(&self) -> Vec<Total<'_>> {
         let mut totals = Vec::new();
         for (key, counter) in &self.counters {
-            let value = if counter.is_published {
-                counter.value
-            } else {
-                0.0
-            };
-            totals.push(Total { key, value });
+            for measure in Measure::ALL {
+                if let Some(value) = measure.of(&counter.time) {
+                    let is_published = counter
+                        .published
+                        .is_some_and(|time| measure.of(&time).is_some());
+                    totals.push(Total {
+                        key,
+                        measure,
+                        value: if is_published { value } else { 0.0 },
+                    });
+                }
+            }
         }
         totals
     }
@@ -87,20 +90,13 @@ impl Ledger {
     /// Notes that a scraper has been given the present totals.
     pub fn mark_published(&mut self) {
         for counter in self.counters.values_mut() {
-            counter.is_published = true;
+            counter.published = Some(counter.time);
         }
     }
 }
 
 /// What the whole GPU has done in the last `seconds`, as far as that is known.
-fn amounts(
-    gpu: &Gpu,
-    seconds: f64,
-    earlier_microjoules: Option<u64>,
-) -> [(Measure, Option<f64>); 4] {
-    let busy = gpu
-        .load_over_time()
-        .map(|percent| seconds * (percent / 100.0).min(1.0));
+fn time_of(gpu: &Gpu, seconds: f64, earlier_microjoules: Option<u64>) -> GpuTime {
     let counted_joules = || {
         let grown = gpu
             .sensors
@@ -109,31 +105,26 @@ fn amounts(
         (seconds > 0.0).then(|| grown as f64 / MICROJOULES_PER_JOULE)
     };
     let joules = counted_joules().or(gpu.sensors.power.watts().map(|watts| watts * seconds));
-    [
-        (Measure::HeldSeconds, Some(seconds)),
-        (Measure::BusySeconds, busy),
-        (Measure::IdleSeconds, busy.map(|busy| seconds - busy)),
-        (Measure::Joules, joules),
-    ]
+    GpuTime::of(seconds, gpu.load_over_time(), joules)
 }
 
-fn shares_of_tenants(snapshot: &Snapshot, gpu: &Gpu) -> BTreeMap<Tenant, f64> {
+fn shares_of_owners(snapshot: &Snapshot, gpu: &Gpu) -> BTreeMap<OwnerName, f64> {
     let holdings = holdings(snapshot, gpu);
-    let claims = Vec::from_iter(holdings.iter().map(|holding| holding.claim));
-    let shares = shares::split(&claims, gpu.load_over_time());
-    let mut by_tenant = BTreeMap::new();
+    let uses = Vec::from_iter(holdings.iter().map(|holding| holding.usage));
+    let shares = Split::of(&uses, gpu.load_over_time()).shares;
+    let mut by_owner = BTreeMap::new();
     for (holding, share) in holdings.iter().zip(shares) {
         let Some(owner) = holding.owner else { continue };
-        let tenants = [
-            OwnerKind::User.of(owner).map(Tenant::User),
-            OwnerKind::Job.of(owner).map(Tenant::Job),
-            OwnerKind::Pod.of(owner).map(Tenant::Pod),
+        let names = [
+            OwnerKind::User.of(owner).map(OwnerName::User),
+            OwnerKind::Job.of(owner).map(OwnerName::Job),
+            OwnerKind::Pod.of(owner).map(OwnerName::Pod),
         ];
-        for tenant in tenants.into_iter().flatten() {
-            *by_tenant.entry(tenant).or_default() += share;
+        for name in names.into_iter().flatten() {
+            *by_owner.entry(name).or_default() += share;
         }
     }
-    by_tenant
+    by_owner
 }
 
 #[cfg(test)]
@@ -169,7 +160,7 @@ mod tests {
     /// Held, busy, idle and joules.
     fn totals_of(ledger: &Ledger, name: &str) -> Vec<f64> {
         let totals = ledger.totals().into_iter();
-        let of_user = totals.filter(|total| total.key.tenant == Tenant::User(name.into()));
+        let of_user = totals.filter(|total| total.key.owner == OwnerName::User(name.into()));
         of_user.map(|total| total.value).collect()
     }
 
@@ -199,7 +190,7 @@ mod tests {
     }
 
     #[test]
-    fn the_totals_of_a_tenant_that_left_stay_for_a_while() {
+    fn the_totals_of_an_owner_that_left_stay_for_a_while() {
         let mut ledger = Ledger::default();
         scrape(&mut ledger, &held_by(&["a"]), 0.0);
         scrape(&mut ledger, &held_by(&["a"]), 10.0);

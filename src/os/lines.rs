@@ -1,6 +1,6 @@
 //! Lines from a source of any length, which may still be growing.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufRead, ErrorKind, Read};
 
 const CHUNK: usize = 64 * 1024;
 pub const LONGEST_LINE: usize = 16 << 20;
@@ -29,9 +29,11 @@ impl Lines {
     pub fn next(&mut self) -> io::Result<Option<&[u8]>> {
         let mut searched = self.start;
         loop {
-            if let Some(length) = find_line_end(&self.buffer[searched..self.end]) {
-                let line = &self.buffer[self.start..searched + length];
-                self.start = searched + length + 1;
+            // Unlike `position`, this searches several bytes at a time.
+            let end = searched + (&self.buffer[searched..self.end]).skip_until(b'\n')?;
+            if end > searched && self.buffer[end - 1] == b'\n' {
+                let line = &self.buffer[self.start..end];
+                self.start = end;
                 return Ok(Some(line.trim_ascii_end()));
             }
             self.buffer.copy_within(self.start..self.end, 0);
@@ -71,22 +73,6 @@ impl Lines {
         visit(self.unfinished());
         Ok(())
     }
-}
-
-/// Looks at eight bytes at a time. The standard library offers that only for valid text.
-fn find_line_end(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let mut start = 0;
-    for word in bytes.as_chunks::<8>().0 {
-        // A line end becomes a zero byte, which is the only one that the subtraction borrows from.
-        let word = u64::from_le_bytes(*word) ^ (ONES * b'\n' as u64);
-        let zeros = word.wrapping_sub(ONES) & !word & (ONES << 7);
-        if zeros != 0 {
-            return Some(start + zeros.trailing_zeros() as usize / 8);
-        }
-        start += 8;
-    }
-    Some(start + bytes[start..].iter().position(|&byte| byte == b'\n')?)
 }
 
 #[cfg(test)]

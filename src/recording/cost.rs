@@ -29,6 +29,17 @@ impl Cost {
         probe.map_or(0, |probe| ticks(1.0 / probe.hz))
     }
 
+    pub fn add(&mut self, later: Cost) {
+        self.seconds += later.seconds;
+        *self.cpu_seconds.get_or_insert(0.0) += later.cpu_seconds.unwrap_or(0.0);
+        for probe in later.probes {
+            let total = self.probe(&probe.name);
+            total.hz = probe.hz;
+            total.samples = total.samples.saturating_add(probe.samples);
+            total.bytes = total.bytes.saturating_add(probe.bytes);
+        }
+    }
+
     /// Adds the probe if it is new.
     pub fn probe(&mut self, name: &str) -> &mut ProbeCost {
         let known = self.probes.iter().position(|probe| probe.name == name);

@@ -91,12 +91,9 @@ impl Header {
     }
 }
 
-/// An unusual number goes by way of [`ticks`], which bounds the result.
+/// The number goes by way of [`ticks`], which bounds the result.
 pub fn parse_ticks(value: Value<'_>) -> Option<Ticks> {
-    match value.plain_digits() {
-        Some(count @ ..=0xff_ffff_ffff) => Some(count as Ticks),
-        _ => value.number().map(|count| ticks(count / TICKS_A_SECOND)),
-    }
+    value.number().map(|count| ticks(count / TICKS_A_SECOND))
 }
 
 /// Strips what may stand before a line: a byte order mark from an editor, or NULs from a crash.

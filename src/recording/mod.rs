@@ -1,31 +1,30 @@
-//! Recordings: writing them, and reading them into a [`run::Run`].
+//! Recordings. `writer` makes them. `reader` turns their lines into typed records, `builder` makes a
+//! [`run::Run`] of those, and `source` drives both over a file or a folder.
+//!
 //! docs/recording-format.md describes their format.
 
 pub mod accounts;
+pub mod builder;
 pub mod cost;
-mod earlier_descendants;
-mod earlier_events;
-mod ends;
+mod earlier;
 pub mod folder;
-pub mod folding;
 mod header;
 mod held_file;
+pub mod legacy;
 mod listing;
 pub mod marks;
 mod open_file;
+mod owner_names;
 pub mod probes;
 mod profiler;
-pub mod progress;
 mod reader;
+mod record;
 mod recorded;
 pub mod run;
-mod sample_line;
 pub mod selection;
 mod series;
 pub mod source;
 pub mod store;
-pub mod tenancy;
-pub mod window;
 pub mod writer;
 
 pub use series::{Point, Series, Totals};
@@ -39,6 +38,9 @@ const LARGEST_VALUE: f64 = 1e19;
 /// The unit of time in a recording: a tenth of a millisecond.
 pub type Ticks = i64;
 pub const TICKS_A_SECOND: f64 = 10_000.0;
+
+/// Gets the bytes read so far, and the bytes there are.
+pub type OnProgress<'a> = &'a mut dyn FnMut(u64, u64);
 
 /// A stretch of time.
 #[derive(Clone, Copy, Default)]

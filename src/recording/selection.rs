@@ -1,7 +1,11 @@
-//! `report --gpu` and `--pid`.
+//! The part of a recording that `--since`, `--until`, `--gpu` and `--pid` select.
 
-use crate::units::Pid;
+use super::Series;
+use crate::os::clock;
+use crate::time::{Moment, Period, Timestamp};
+use crate::units::{Pid, SECONDS_PER_DAY};
 
+/// `--gpu` and `--pid`. An empty list leaves all in.
 #[derive(Clone, Default)]
 pub struct Selection {
     /// Indexes or addresses, as typed.
@@ -11,23 +15,109 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// `label` is such as `GPU 3`.
-    pub fn has_gpu(&self, label: &str, address: Option<&str>) -> bool {
-        self.gpus.is_empty()
-            || self
-                .gpus
-                .iter()
-                .any(|typed| names_gpu(typed, label, address))
+    pub fn has_gpu_of(&self, series: &Series) -> bool {
+        self.gpus.is_empty() || self.gpus.iter().any(|typed| names_gpu_of(typed, series))
     }
 }
 
 /// An address may be typed without its domain, or with the longer one of nvidia-smi.
-pub fn names_gpu(typed: &str, label: &str, address: Option<&str>) -> bool {
+pub fn names_gpu_of(typed: &str, series: &Series) -> bool {
     let typed = typed.to_ascii_lowercase();
     let is_address = |address: &str| {
         address == typed
             || (typed.matches(':').count() > 0
                 && (address.ends_with(&typed) || typed.ends_with(address)))
     };
-    label.split(' ').nth(1) == Some(&typed) || address.is_some_and(is_address)
+    series.label.split(' ').nth(1) == Some(&typed) || series.gpu.as_deref().is_some_and(is_address)
+}
+
+/// The limits are first as the user typed them, then Unix seconds, and in a run they are ticks.
+#[derive(Clone, Copy)]
+pub struct Window<Time> {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+impl<Time> Window<Time> {
+    pub fn is_unlimited(&self) -> bool {
+        self.since.is_none() && self.until.is_none()
+    }
+}
+
+impl<Time> Default for Window<Time> {
+    fn default() -> Self {
+        Window {
+            since: None,
+            until: None,
+        }
+    }
+}
+
+/// The time that a whole recording covers.
+pub struct Coverage {
+    pub origin: Timestamp,
+    /// In Unix seconds, like the end.
+    pub start: f64,
+    pub end: f64,
+}
+
+impl Coverage {
+    /// Turns what the user typed into Unix seconds. Fails if that leaves nothing of the recording;
+    /// the error is meant to follow the recording's name.
+    pub fn select(&self, typed: Window<&Moment>) -> Result<Window<f64>, String> {
+        let since = typed.since.map(|moment| self.resolve(moment, None));
+        let until = typed.until.map(|moment| self.resolve(moment, since));
+        let first = since.unwrap_or(self.start).max(self.start);
+        let last = until.unwrap_or(self.end).min(self.end);
+        let window = Window { since, until };
+        if first >= last {
+            return Err(self.describe_miss(window));
+        }
+        Ok(window)
+    }
+
+    /// A time of day means its first occurrence from `after` on. Without `after`, it means the
+    /// occurrence within the recording, or else the one that is nearest to the recording.
+    fn resolve(&self, moment: &Moment, after: Option<f64>) -> f64 {
+        // Times of day are those of the machine that recorded.
+        let utc_offset = |_| self.origin.offset_seconds;
+        let now = clock::unix_seconds();
+        let period = Period {
+            start: self.start,
+            end: self.end,
+        };
+        let time = moment.unix_seconds(now, period, &utc_offset);
+        if !matches!(moment, Moment::OfDay(_)) {
+            return time;
+        }
+        if let Some(after) = after {
+            return after + (time - after).rem_euclid(SECONDS_PER_DAY as f64);
+        }
+        let next_day = time + SECONDS_PER_DAY as f64;
+        if self.start - time > next_day - self.end {
+            next_day
+        } else {
+            time
+        }
+    }
+
+    fn describe_miss(&self, window: Window<f64>) -> String {
+        let mut message = String::from("has nothing");
+        if let Some(since) = window.since {
+            message += &format!(" from {}", self.timestamp(since));
+        }
+        if let Some(until) = window.until {
+            message += &format!(" up to {}", self.timestamp(until));
+        }
+        let start = self.timestamp(self.start);
+        let end = self.timestamp(self.end);
+        format!("{message}; it covers {start} to {end}")
+    }
+
+    fn timestamp(&self, unix_seconds: f64) -> Timestamp {
+        Timestamp {
+            unix_seconds,
+            ..self.origin
+        }
+    }
 }

@@ -1,7 +1,5 @@
 //! One line of a panel: a step function of time, with exact totals however it is thinned.
 
-use super::accounts::Role;
-use super::tenancy::Tenancy;
 use super::{Ticks, seconds};
 use crate::snapshot::panel::Metric;
 use std::cell::Cell;
@@ -16,6 +14,13 @@ pub struct Point {
     pub value: f64,
 }
 
+impl Point {
+    /// `None` in a gap.
+    pub fn known_value(self) -> Option<f64> {
+        (!self.value.is_nan()).then_some(self.value)
+    }
+}
+
 /// Sums over the steps of a series.
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
@@ -26,7 +31,6 @@ pub struct Totals {
 }
 
 impl Totals {
-    #[inline(always)]
     fn add(&mut self, step: Point, until: Ticks) {
         if step.value.is_nan() || until <= step.at {
             return;
@@ -52,21 +56,20 @@ pub struct Series {
     pub process: Option<usize>,
     /// The address of its GPU, if the recording gives one.
     pub gpu: Option<String>,
+    pub is_of_gpu: bool,
     /// What it belongs to, unless that is a process: `GPU 0`, `nvme0n1`.
     pub label: String,
     /// Tells apart the series of one owner in one panel: `read`, `write`.
     pub variant: String,
     pub ceiling: Option<f64>,
+    /// Its latest value.
+    pub last: Option<Point>,
+    /// Empty unless `keeps_points` is set.
     pub points: Vec<Point>,
+    pub keeps_points: bool,
     /// Tells it from the series that had its place in the run before. 0 for a place that is free.
     pub serial: u32,
-    pub role: Role,
-    /// Whose it is, if it is a holder's memory.
-    pub tenancy: Option<Box<Tenancy>>,
-    /// What it adds at present to a sum over the recorded processes.
-    pub summed: f64,
-    /// An export has been given some of its values.
-    pub is_exported: bool,
+
     /// The first point that [`Series::absorb`] has changed, until whoever follows the run takes it.
     pub rewritten_from: Cell<Option<usize>>,
     /// The totals of all steps but the last, whose length is not known yet.
@@ -84,23 +87,27 @@ impl Series {
         }
     }
 
-    /// Returns how many points it adds. Time never runs backwards: a point that is no later than
-    /// the last one replaces its value.
-    #[inline(always)]
-    pub fn push(&mut self, point: Point) -> usize {
-        let is_gap = point.value.is_nan();
-        match self.points.last_mut() {
-            None if is_gap => return 0,
-            Some(last) if last.value == point.value || (is_gap && last.value.is_nan()) => return 0,
-            Some(last) if point.at <= last.at => {
-                last.value = point.value;
-                return 0;
-            }
-            Some(last) => self.closed.add(*last, point.at),
-            None => self.points.reserve_exact(2),
+    /// Returns whether the value has changed. Time never runs backwards: a point that is no later
+    /// than the last one replaces its value.
+    pub fn push(&mut self, mut point: Point) -> bool {
+        if self.last.and_then(Point::known_value) == point.known_value() {
+            return false;
         }
-        self.points.push(point);
-        1
+        match self.last {
+            Some(last) if point.at <= last.at => {
+                point.at = last.at;
+                self.points.pop();
+            }
+            Some(last) => self.closed.add(last, point.at),
+            // Most series are of brief processes, and never get more.
+            None if self.keeps_points => self.points.reserve_exact(2),
+            None => {}
+        }
+        self.last = Some(point);
+        if self.keeps_points {
+            self.points.push(point);
+        }
+        true
     }
 
     /// Adds the values of a series that has ended. The peak stays that of a single series.
@@ -160,35 +167,28 @@ impl Series {
         }
     }
 
-    /// As [`Series::push`], of which a copy at every use would be too large.
-    #[inline(never)]
-    pub fn append(&mut self, point: Point) -> usize {
-        self.push(point)
+    /// `None` for one that this release does not know.
+    pub fn metric(&self) -> Option<Metric> {
+        Metric::ALL.get(self.panel).copied()
     }
 
-    /// Whether it serves only the accounts. It then keeps no more than its last point.
-    #[inline(always)]
+    /// Whether it serves only the accounts, and is never shown.
     pub fn is_hidden(&self) -> bool {
-        self.panel == Metric::HolderMemory as usize || self.panel == Metric::HolderLoad as usize
+        matches!(
+            self.metric(),
+            Some(Metric::HolderMemory | Metric::HolderLoad)
+        )
     }
 
-    pub fn is_of_a_gpu(&self) -> bool {
-        self.gpu.is_some()
-            || (self.process.is_none()
-                && (self.label.starts_with("GPU ") || self.label.starts_with("NPU ")))
-    }
-
-    /// Whether its last value still holds.
-    pub fn is_open(&self) -> bool {
-        self.points
-            .last()
-            .is_some_and(|point| !point.value.is_nan())
+    /// The last point, if its value still holds.
+    pub fn open_point(&self) -> Option<Point> {
+        self.last.filter(|point| !point.value.is_nan())
     }
 
     /// The last step counts up to `end`.
     pub fn totals(&self, end: Ticks) -> Totals {
         let mut totals = self.closed;
-        if let Some(&last) = self.points.last() {
+        if let Some(last) = self.last {
             totals.add(last, end);
         }
         totals
@@ -211,13 +211,9 @@ impl Series {
             if count > POINTS_KEPT {
                 summarise(&mut points[read..group_end]);
             }
-            // Points are moved one by one, because musl's memmove takes longer to start than three
-            // points take to move.
-            let first_survivor = read.max(group_end.saturating_sub(POINTS_KEPT));
-            for survivor in first_survivor..group_end {
-                points[kept] = points[survivor];
-                kept += 1;
-            }
+            let survivors = read.max(group_end.saturating_sub(POINTS_KEPT))..group_end;
+            points.copy_within(survivors.clone(), kept);
+            kept += survivors.len();
             read = group_end;
         }
         points.truncate(kept);
@@ -267,10 +263,17 @@ mod tests {
     use super::*;
     use crate::fuzz::Random;
 
+    fn with_points() -> Series {
+        Series {
+            keeps_points: true,
+            ..Series::default()
+        }
+    }
+
     #[test]
     fn absorbing_adds_overlapping_steps() {
         let step = |start, end, value| {
-            let mut series = Series::default();
+            let mut series = with_points();
             series.push(Point { at: start, value });
             series.push(Point {
                 at: end,
@@ -278,7 +281,7 @@ mod tests {
             });
             series
         };
-        let mut sum = Series::default();
+        let mut sum = with_points();
         for other in [step(10, 30, 1.0), step(50, 60, 4.0), step(20, 55, 2.0)] {
             sum.absorb(&other);
         }
@@ -296,7 +299,7 @@ mod tests {
     fn thinning_keeps_extremes_gaps_and_the_integral() {
         for seed in 0..50 {
             let mut random = Random(seed);
-            let mut series = Series::default();
+            let mut series = with_points();
             for step in 0..5000 {
                 let value = match step {
                     1234 => 1e4,
@@ -314,7 +317,7 @@ mod tests {
             series.thin(256_000);
             assert!(series.points.len() < 70);
             assert!(series.points.windows(2).all(|pair| pair[0].at < pair[1].at));
-            let mut again = Series::default();
+            let mut again = with_points();
             for &point in &series.points {
                 again.push(point);
             }

@@ -1,16 +1,14 @@
 //! Opens what the user names, and reads it as far as it is written: a recording, a folder of them,
 //! or a run of `cupti_profiler`.
 
-use super::folding::ProcessDetail;
+use super::builder::{KeptPoints, Listener, RunBuilder};
 use super::header::Header;
 use super::open_file::{OpenFile, ReadFile};
 use super::profiler::{self, Importer};
-use super::progress::OnProgress;
-use super::reader::RecordingReader;
-use super::run::{Run, Sink};
-use super::selection::{Selection, names_gpu};
-use super::window::Window;
-use super::{earlier_descendants, earlier_events, listing, ticks};
+use super::reader::Reader;
+use super::run::Run;
+use super::selection::{Selection, Window, names_gpu_of};
+use super::{OnProgress, earlier, listing, ticks};
 use crate::os::files;
 use crate::text;
 use crate::time::Moment;
@@ -31,16 +29,17 @@ pub enum Progress {
 pub struct Request<'a> {
     pub window: Window<&'a Moment>,
     pub selection: Selection,
-    pub detail: ProcessDetail,
-    pub sink: Option<Sink>,
+    pub points: KeptPoints,
+    pub listener: Option<&'a mut dyn Listener>,
 }
 
-pub struct RunSource {
-    pub run: Run,
+/// A run, and the files that it is being read from.
+pub struct RunSource<'a> {
+    builder: RunBuilder<'a>,
     pub bytes_read: u64,
     path: PathBuf,
     importer: Option<Importer>,
-    reader: RecordingReader,
+    reader: Reader,
     /// The files before the open one, in order.
     read_files: Vec<ReadFile>,
     file: Option<OpenFile>,
@@ -50,35 +49,23 @@ pub struct RunSource {
     is_finished: bool,
 }
 
-impl RunSource {
-    pub fn open(path: &Path, request: Request<'_>) -> Result<RunSource, String> {
+impl<'a> RunSource<'a> {
+    pub fn open(path: &Path, request: Request<'a>) -> Result<RunSource<'a>, String> {
         if let Err(error) = path.metadata() {
             return Err(files::failure("read", path, error));
         }
-        let Request {
-            window,
-            selection,
-            detail,
-            sink,
-        } = request;
-        let mut run = Run::new();
-        run.accounts.counts_memory_by_gpu = !selection.gpus.is_empty();
-        run.accounts.counts_only_recorded = !selection.pids.is_empty();
-        run.selection = selection;
-        run.sink = sink;
-        let importer = match profiler::manifest_of(path) {
-            Some(manifest) => Some(Importer::open(manifest, &mut run)?),
-            None => None,
-        };
-        if importer.is_none() {
-            run.unseen_pids.clone_from(&run.selection.pids);
-        }
+        let window = request.window;
+        let mut builder = RunBuilder::new(request.selection, request.points, request.listener);
+        let manifest = profiler::manifest_of(path);
+        let importer = manifest
+            .map(|manifest| Importer::open(manifest, &mut builder))
+            .transpose()?;
         let mut source = RunSource {
-            run,
+            builder,
             bytes_read: 0,
             path: path.into(),
             importer,
-            reader: RecordingReader::new(detail),
+            reader: Reader::default(),
             read_files: Vec::new(),
             file: None,
             window: Window::default(),
@@ -92,7 +79,7 @@ impl RunSource {
 
     fn set_window(&mut self, typed: Window<&Moment>) -> Result<(), String> {
         let coverage = match &self.importer {
-            Some(importer) => Some(importer.coverage(self.run.origin)),
+            Some(importer) => Some(importer.coverage(self.builder.run.origin)),
             None => listing::coverage(&self.paths()?),
         };
         let Some(coverage) = coverage else {
@@ -106,8 +93,8 @@ impl RunSource {
             .select(typed)
             .map_err(|problem| format!("{} {problem}", text::path(&self.path)))?;
         let in_ticks = |unix_seconds| ticks(unix_seconds - coverage.origin.unix_seconds);
-        self.run.origin = coverage.origin;
-        self.run.window = Window {
+        self.builder.run.origin = coverage.origin;
+        self.builder.run.window = Window {
             since: self.window.since.map(in_ticks),
             until: self.window.until.map(in_ticks),
         };
@@ -120,15 +107,18 @@ impl RunSource {
                     .position(|path| Some(path) == first.as_ref())
                     .unwrap_or(0),
             );
-            earlier_events::read(&earlier, &mut self.run);
-            let descendants = earlier_descendants::read(&earlier, &mut self.run);
-            self.reader.inherit_descendants(descendants);
+            earlier::read(&earlier, &mut self.builder);
+            self.reader = Reader::counting_from(coverage.origin);
         }
         Ok(())
     }
 
     fn paths(&self) -> Result<Vec<PathBuf>, String> {
         listing::paths(&self.path, self.window)
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.builder.run
     }
 
     pub fn is_finished(&self) -> bool {
@@ -162,7 +152,7 @@ impl RunSource {
         }
         let progress = self.advance(&mut |_, _| {}, deadline)?;
         let is_being_written = self.file.as_ref().is_none_or(OpenFile::is_being_written);
-        if progress == Progress::Complete && (self.run.has_ended || !is_being_written) {
+        if progress == Progress::Complete && (self.builder.run.has_ended || !is_being_written) {
             self.finish()?;
         }
         Ok(progress)
@@ -172,7 +162,10 @@ impl RunSource {
     pub fn pending_notes(&self) -> Vec<String> {
         match (&self.importer, &self.file) {
             (Some(importer), _) if !self.is_finished => importer.pending_notes(),
-            (_, Some(file)) => Vec::from_iter(self.reader.describe_damage(&text::path(&file.path))),
+            (_, Some(file)) => Vec::from_iter(describe_damage(
+                self.reader.damaged_lines,
+                &text::path(&file.path),
+            )),
             _ => Vec::new(),
         }
     }
@@ -183,7 +176,7 @@ impl RunSource {
         deadline: Option<Instant>,
     ) -> Result<Progress, String> {
         if let Some(importer) = &mut self.importer {
-            self.bytes_read = importer.advance(&mut self.run, progress)?;
+            self.bytes_read = importer.advance(&mut self.builder, progress)?;
             return Ok(Progress::Complete);
         }
         let paths = self.paths()?;
@@ -216,10 +209,10 @@ impl RunSource {
         if let Some(file) = &mut self.file {
             file.is_given_up = true;
         }
-        if !self.path.is_dir() && self.run.extent.is_none() {
+        if !self.path.is_dir() && self.builder.run.extent.is_none() {
             return Err(problem);
         }
-        self.run.note(format!("Left out: {problem}."));
+        self.builder.run.note(format!("Left out: {problem}."));
         Ok(())
     }
 
@@ -230,7 +223,7 @@ impl RunSource {
         let name = text::path(&file.path);
         let with_name = |problem| format!("{name} {problem}");
         file.before_reading();
-        while !self.run.is_abandoned {
+        while !self.builder.is_abandoned() {
             let bytes_before = file.lines.bytes_read;
             match file.lines.next() {
                 Ok(None) => {
@@ -243,7 +236,9 @@ impl RunSource {
                         return self.give_up(not_a_recording(&name));
                     }
                     file.has_header = true;
-                    self.reader.feed(&mut self.run, line).map_err(with_name)?;
+                    self.reader
+                        .feed(line, &mut |record| self.builder.add(record))
+                        .map_err(with_name)?;
                 }
                 Err(error) => {
                     let action = if file.has_header {
@@ -288,19 +283,23 @@ impl RunSource {
             };
             return self.give_up(problem);
         }
-        self.reader.feed(&mut self.run, rest).map_err(with_name)?;
-        self.reader.end_file(&mut self.run, &name);
+        self.reader
+            .feed(rest, &mut |record| self.builder.add(record))
+            .map_err(with_name)?;
+        let damaged_lines = self.reader.end_file(&mut |record| self.builder.add(record));
+        if let Some(note) = describe_damage(damaged_lines, &name) {
+            self.builder.run.note(note);
+        }
         Ok(())
     }
 
     fn finish(&mut self) -> Result<(), String> {
         self.leave_file()?;
-        self.reader.finish(&mut self.run);
+        self.reader.end_file(&mut |record| self.builder.add(record));
         if let Some(importer) = &mut self.importer {
-            importer.finish(&mut self.run);
+            importer.finish(&mut self.builder);
         }
-        self.run.finish_export();
-        self.run.even_out();
+        self.builder.finish();
         self.is_finished = true;
         Ok(())
     }
@@ -309,33 +308,36 @@ impl RunSource {
     pub fn read_all(mut self, progress: OnProgress<'_>) -> Result<Run, String> {
         self.advance(progress, None)?;
         self.finish()?;
-        if !self.run.has_samples() {
+        if !self.builder.run.has_samples() {
             return Err(self.describe_emptiness());
         }
         if let Some(problem) = self.unmatched_selection() {
             return Err(format!("{} {problem}", text::path(&self.path)));
         }
-        Ok(self.run)
+        Ok(self.builder.run)
     }
 
     /// A mistyped `--gpu` must not look like a GPU that did nothing.
     fn unmatched_selection(&self) -> Option<String> {
-        let run = &self.run;
-        let of_gpus = || run.series.iter().filter(|series| series.is_of_a_gpu());
-        let is_known = |typed: &&String| {
-            of_gpus().any(|series| names_gpu(typed, &series.label, series.gpu.as_deref()))
-        };
+        let run = &self.builder.run;
+        let of_gpus = || run.series.iter().filter(|series| series.is_of_gpu);
+        let is_known = |typed: &&String| of_gpus().any(|series| names_gpu_of(typed, series));
         if let Some(typed) = run.selection.gpus.iter().find(|typed| !is_known(typed)) {
             return Some(format!(
                 "has no GPU with the index or address '{}'",
                 text::clean(typed)
             ));
         }
-        if let Some(pid) = run.unseen_pids.first() {
+        if let Some(pid) = self
+            .builder
+            .family
+            .unseen
+            .first()
+            .filter(|_| self.importer.is_none())
+        {
             return Some(format!("has no process with the PID {pid} in that time"));
         }
         let has_process = run.selection.pids.is_empty()
-            || run.sink.is_some()
             || run
                 .processes
                 .iter()
@@ -344,7 +346,7 @@ impl RunSource {
     }
 
     fn describe_emptiness(&self) -> String {
-        let what = if self.run.extent.is_none() && self.importer.is_none() {
+        let what = if self.builder.run.extent.is_none() && self.importer.is_none() {
             "no recording (*.gpuwho)"
         } else {
             "no samples"
@@ -353,12 +355,21 @@ impl RunSource {
         if !self.window.is_unlimited() {
             message += " in that time";
         }
-        for note in &self.run.notes {
+        for note in &self.builder.run.notes {
             message += "\n";
             message += note;
         }
         message
     }
+}
+
+fn describe_damage(lines: usize, file: &str) -> Option<String> {
+    (lines > 0).then(|| {
+        format!(
+            "Skipped {} of {file}.",
+            text::counted(lines, "torn or damaged line")
+        )
+    })
 }
 
 fn not_a_recording(name: &str) -> String {

@@ -24,7 +24,7 @@ pub struct Following {
     path: PathBuf,
     pub page: Response,
     /// The error says why the recording cannot be read.
-    source: Result<RunSource, String>,
+    source: Result<RunSource<'static>, String>,
     progress: Progress,
     refreshed_at: Option<Instant>,
     /// Grows by one with every change.
@@ -106,8 +106,8 @@ impl Following {
         let state = State {
             bytes_read: source.bytes_read,
             is_finished: source.is_finished(),
-            generation: source.run.generation,
-            start: source.run.span().start,
+            generation: source.run().generation,
+            start: source.run().span().start,
         };
         let earlier = self.state.replace(state);
         if earlier == Some(state) {
@@ -121,7 +121,7 @@ impl Following {
         }
         self.revision += 1;
         self.everything = None;
-        self.log.add_revision(&Summary::of(&source.run));
+        self.log.add_revision(&Summary::of(source.run()));
     }
 
     /// With `after=REVISION`, only what has changed since, or null if nothing has. The tables
@@ -138,7 +138,7 @@ impl Following {
             (Ok(_), Progress::Reading { percent }) => {
                 return waiting(&format!("Reading {path}: {percent}%"));
             }
-            (Ok(source), _) if source.run.has_samples() => source,
+            (Ok(source), _) if source.run().has_samples() => source,
             (Err(problem), _) if self.path.exists() => return waiting(problem),
             _ => return waiting(&format!("Waiting for {path}")),
         };
@@ -162,7 +162,7 @@ impl Following {
             None => Extent::Everything,
             Some(_) => Extent::Only(changes.as_ref().unwrap_or(&no_changes)),
         };
-        let mut summary = Summary::of(&source.run);
+        let mut summary = Summary::of(source.run());
         summary.notes.extend(source.pending_notes());
         let has_tables = known.is_none() || before_tables.is_some() || source.is_finished();
         let tables = has_tables.then(TableOptions::default);

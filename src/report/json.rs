@@ -1,6 +1,7 @@
 //! `report --json`. Its keys are a promise: add, never rename or remove (docs/json.md).
 
 use super::cost::Cost;
+use super::folded::FoldedProcesses;
 use super::summary::{ProcessSummary, SeriesSummary, Summary, UsageTotals};
 use super::usage::{Usage, UsageRow};
 use crate::recording::run::{Mark, Run};
@@ -9,14 +10,15 @@ use crate::snapshot::event::Event;
 use crate::snapshot::owner::OwnerKind;
 use crate::view::json::preamble;
 use crate::wire::finding_json::event_fields;
-use crate::wire::json_writer::{Spacing, With, Writer, document, each};
+use crate::wire::json_writer::{Spacing, With, Writer, each};
 
-pub fn render(summary: &Summary<'_>, by: Option<OwnerKind>) -> String {
-    let report = With(|out: &mut Writer| write_report(out, summary, by));
-    document(&report, Spacing::Indented) + "\n"
-}
-
-fn write_report(out: &mut Writer, summary: &Summary<'_>, by: Option<OwnerKind>) {
+/// Gives the document to `print` in pieces. `folded` are listed among the summary's processes.
+pub fn render(
+    summary: &Summary<'_>,
+    by: Option<OwnerKind>,
+    folded: FoldedProcesses,
+    print: &mut dyn FnMut(&str),
+) {
     let run = summary.run;
     let mut notes = summary.notes.clone();
     let usage = by.map(|kind| Usage::of(run, kind));
@@ -42,15 +44,14 @@ fn write_report(out: &mut Writer, summary: &Summary<'_>, by: Option<OwnerKind>) 
     let series = each(summary.series.iter(), |out, series| {
         write_series(out, run, series)
     });
-    let processes = each(summary.processes.iter(), |out, process| {
-        write_process(out, run, process)
-    });
+
     let marks = each(summary.marks.iter(), |out, mark| {
         write_mark(out, summary, mark)
     });
     let findings = each(summary.events.iter(), |out, event| {
         write_event(out, run, event)
     });
+    let mut out = Writer::new(Spacing::Indented);
     out.object_with(|out| {
         preamble(out);
         out.fields(&[
@@ -66,10 +67,16 @@ fn write_report(out: &mut Writer, summary: &Summary<'_>, by: Option<OwnerKind>) 
             ("run", &own),
             ("totals", &totals),
             ("series", &series),
-            ("processes", &processes),
-            ("marks", &marks),
-            ("findings", &findings),
         ]);
+        out.begin_field("processes");
+        out.array_with(|out| {
+            folded.merge_with(&summary.processes, &mut |process| {
+                out.begin_item();
+                write_process(out, run, process);
+                print(&out.take_text());
+            })
+        });
+        out.fields(&[("marks", &marks), ("findings", &findings)]);
         if let Some(usage) = &usage {
             out.field(
                 "groups",
@@ -79,6 +86,7 @@ fn write_report(out: &mut Writer, summary: &Summary<'_>, by: Option<OwnerKind>) 
             );
         }
     });
+    print(&(out.take_text() + "\n"));
 }
 
 fn write_cost(out: &mut Writer, cost: Cost) {
@@ -98,7 +106,7 @@ fn write_group(out: &mut Writer, run: &Run, kind: OwnerKind, row: &UsageRow) {
         ("held_gpu_seconds", &row.time.map(|time| time.held_seconds)),
         (
             "busy_gpu_seconds",
-            &row.time.and_then(|time| time.known_busy_seconds()),
+            &row.time.and_then(|time| time.busy_seconds),
         ),
         ("idle_share", &row.time.and_then(|time| time.idle_share())),
         ("energy_joules", &row.time.and_then(|time| time.joules)),

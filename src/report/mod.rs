@@ -4,6 +4,7 @@ mod changes;
 mod cost;
 pub mod export;
 mod figures;
+pub mod folded;
 pub mod following;
 pub mod json;
 mod ongoing;

@@ -2,20 +2,10 @@
 
 use crate::recording::run::Run;
 use crate::recording::{Ticks, ticks};
-use crate::snapshot::event::Event;
-use crate::snapshot::finding::Code;
+use crate::snapshot::event::{Event, state_begun_by};
+use crate::snapshot::finding::{Cause, Code};
 use crate::snapshot::gpu::IDLE_PERCENT;
 use crate::snapshot::panel::Metric;
-
-/// An event that begins a state, and the one that ends it. Any state of a process also ends with
-/// its exit.
-const STATES: [(Code, Option<Code>); 5] = [
-    (Code::Throttled, Some(Code::ThrottleEnded)),
-    (Code::Starved, Some(Code::BusyAgain)),
-    (Code::GpuLost, Some(Code::GpuAppeared)),
-    (Code::Stalled, None),
-    (Code::CpuSpill, None),
-];
 
 /// `events` are in order of time, and the result is too.
 pub fn at_start<'a>(run: &Run, events: &[&'a Event]) -> Vec<&'a Event> {
@@ -34,11 +24,11 @@ pub fn at_start<'a>(run: &Run, events: &[&'a Event]) -> Vec<&'a Event> {
         .filter(|event| (earliest..since).contains(&ticks(event.seconds)))
     {
         holding.retain(|earlier| !ends(earlier, event));
-        if event.lasts || STATES.iter().any(|&(begin, _)| begin == event.finding.code) {
+        if event.lasts || state_begun_by(event.finding.code).is_some() {
             holding.push(event);
         }
     }
-    holding.retain(|event| is_borne_out(run, event) && !was_cleared(run, event, since));
+    holding.retain(|event| load_confirms(run, event) && !was_cleared(run, event, since));
     holding
 }
 
@@ -46,7 +36,8 @@ fn ends(earlier: &Event, later: &Event) -> bool {
     let state = &earlier.finding;
     let news = &later.finding;
     let is_its_exit = news.code == Code::Exit && state.pid.is_some() && news.pid == state.pid;
-    let is_its_end = STATES.contains(&(state.code, Some(news.code)));
+    let is_its_end =
+        state_begun_by(state.code).is_some_and(|begun| begun.ended_by == Some(news.code));
     let is_repeat = news.code == state.code && (!earlier.lasts || news.pid == state.pid);
     news.gpu == state.gpu && (is_repeat || is_its_exit || is_its_end)
 }
@@ -61,30 +52,27 @@ fn was_cleared(run: &Run, event: &Event, since: Ticks) -> bool {
 
 /// No event ends a stall or a spill, nor a starvation that ends in a pause of the recording. So
 /// the GPU's load has to tell.
-fn is_borne_out(run: &Run, event: &Event) -> bool {
-    /// Under a spill the GPU may still do a little.
-    const BUSY_PERCENT: f64 = 30.0;
-    let most_load = match event.finding.code {
-        Code::Stalled => IDLE_PERCENT,
-        Code::CpuSpill | Code::Starved => BUSY_PERCENT,
-        _ => return true,
+fn load_confirms(run: &Run, event: &Event) -> bool {
+    let Some(max_load) =
+        state_begun_by(event.finding.code).and_then(|state| state.max_load_percent)
+    else {
+        return true;
     };
     if has_let_go_of_the_cpu(run, event) {
         return false;
     }
-    let Some(gpu) = run.accounts.gpu_of(&event.finding) else {
+    let Some(gpu) = run.accounts.gpu_of(event) else {
         return true;
     };
     let has_worked =
         event.finding.code == Code::Stalled && gpu.busy_before_window > Some(ticks(event.seconds));
-    gpu.opening_load <= Some(most_load) && !has_worked
+    gpu.opening_load <= Some(max_load) && !has_worked
 }
 
-/// Whether the process that starved a GPU by pinning a core does nothing in all the window. An
-/// export keeps no values to tell that by.
+/// Whether the process that starved a GPU by pinning a core does nothing in all the window.
 fn has_let_go_of_the_cpu(run: &Run, event: &Event) -> bool {
     let finding = &event.finding;
-    if run.sink.is_some() || !finding.message.ends_with("pins a CPU.") {
+    if finding.cause != Some(Cause::LoaderCpu) {
         return false;
     }
     run.series.iter().any(|series| {

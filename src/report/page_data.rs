@@ -4,7 +4,7 @@ use super::changes::{Changed, Changes};
 use super::page_tables::{self, TableOptions};
 use super::summary::Summary;
 use super::{figures, points};
-use crate::recording::accounts::GpuAccount;
+
 use crate::recording::cost::ProbeCost;
 use crate::recording::run::{Mark, Origin, RecordedProcess, Run};
 use crate::recording::{Series, ticks};
@@ -108,7 +108,6 @@ fn write_overview(out: &mut Writer, summary: &Summary<'_>) {
         ("cpuSeconds", &run.cost.cpu_seconds),
         ("probes", &each(run.cost.probes.iter(), write_probe)),
         ("panels", &each(run.panels.iter(), write_panel)),
-        ("gpus", &each(run.accounts.gpus.iter(), write_gpu)),
     ]);
 }
 
@@ -162,10 +161,6 @@ fn write_panel(out: &mut Writer, panel: &Panel) {
     ]);
 }
 
-fn write_gpu(out: &mut Writer, gpu: &GpuAccount) {
-    out.object(&[("label", &gpu.label), ("address", &gpu.address)]);
-}
-
 fn write_mark(out: &mut Writer, run: &Run, mark: &Mark) {
     out.object(&[
         ("name", &mark.name),
@@ -178,6 +173,10 @@ fn write_mark(out: &mut Writer, run: &Run, mark: &Mark) {
 fn write_event(out: &mut Writer, run: &Run, event: &Event) {
     out.object_with(|out| {
         out.field("at", &run.seconds_in(ticks(event.seconds)));
+        out.field(
+            "gpuLabel",
+            &run.accounts.gpu_of(event).map(|gpu| &gpu.label),
+        );
         event_fields(out, event);
     });
 }

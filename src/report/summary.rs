@@ -51,6 +51,22 @@ pub struct UsageTotals {
 }
 
 impl UsageTotals {
+    pub fn of(run: &Run, process: &RecordedProcess) -> UsageTotals {
+        let mut usage = UsageTotals::default();
+        if process.knows_io {
+            usage.io = IoTotals::ZERO;
+        }
+        for series in process.series.iter().map(|&position| &run.series[position]) {
+            let totals = series.totals(run.span().end);
+            if let Some(metric) = series.metric()
+                && totals.peak.is_some()
+            {
+                usage.add_series(metric, &series.variant, totals);
+            }
+        }
+        usage
+    }
+
     fn add_series(&mut self, metric: Metric, variant: &str, totals: Totals) {
         let peak = totals.peak.map(|peak| Bytes(peak.value as u64));
         let bytes = Some(Bytes(totals.integral.round() as u64));
@@ -81,13 +97,15 @@ impl UsageTotals {
             .filter(|&peak| peak >= LEAST_RANKED_GPU_MEMORY)
     }
 
-    /// The heavier user is the greater. What its children did does not make a shell heavy.
-    fn weight(&self) -> impl Ord + use<> {
-        (
+    /// Sorts the recorded processes first, and then the heavier. What its children did does not make
+    /// a shell heavy.
+    pub fn rank(&self, is_recorded: bool) -> impl Ord + use<> {
+        Reverse((
+            is_recorded,
             self.ranked_gpu_memory(),
             self.cpu_seconds.map(ticks),
             self.peak_rss,
-        )
+        ))
     }
 }
 
@@ -128,6 +146,23 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     pub fn of(run: &'a Run) -> Summary<'a> {
+        let mut summary = Summary::without_notes_on_size(run);
+        summary.notes.extend(note_on_folding(run));
+        summary.notes.extend(note_on_thinning(run));
+        summary
+    }
+
+    /// For an output that lists the folded processes too.
+    pub fn with_every_process(run: &'a Run) -> Summary<'a> {
+        let mut summary = Summary::without_notes_on_size(run);
+        summary
+            .processes
+            .retain(|summed| summed.process.folded == 0);
+        summary.notes.extend(note_on_thinning(run));
+        summary
+    }
+
+    fn without_notes_on_size(run: &'a Run) -> Summary<'a> {
         let mut processes = ranked_processes(run);
         // A run's workers belong to it whichever GPU is chosen.
         let recorded = processes.partition_point(|summed| summed.process.is_recorded);
@@ -175,11 +210,7 @@ impl<'a> Summary<'a> {
 
     pub fn gpu_labels(&self) -> Vec<&'a str> {
         let mut labels = Vec::new();
-        for summed in self
-            .series
-            .iter()
-            .filter(|summed| summed.series.is_of_a_gpu())
-        {
+        for summed in self.series.iter().filter(|summed| summed.series.is_of_gpu) {
             if !labels.contains(&summed.series.label.as_str()) {
                 labels.push(&summed.series.label);
             }
@@ -188,7 +219,7 @@ impl<'a> Summary<'a> {
     }
 
     pub fn has_gpu(&self) -> bool {
-        self.run.series.iter().any(Series::is_of_a_gpu)
+        self.run.series.iter().any(|series| series.is_of_gpu)
     }
 
     /// A script sees for itself that a run has no GPU, and takes a note for trouble.
@@ -273,29 +304,12 @@ fn series_without_process(run: &Run) -> Vec<SeriesSummary<'_>> {
 }
 
 fn ranked_processes(run: &Run) -> Vec<ProcessSummary<'_>> {
-    let mut summaries = Vec::with_capacity(run.processes.len());
-    for process in &run.processes {
-        let mut usage = UsageTotals::default();
-        if process.knows_io {
-            usage.io = IoTotals::ZERO;
-        }
-        summaries.push(ProcessSummary { process, usage });
-    }
-    let end = run.span().end;
-    for series in &run.series {
-        let Some(index) = series.process else {
-            continue;
-        };
-        let totals = series.totals(end);
-        if let Some(&metric) = Metric::ALL.get(series.panel)
-            && totals.peak.is_some()
-        {
-            let usage = &mut summaries[index].usage;
-            usage.add_series(metric, &series.variant, totals);
-        }
-    }
-    summaries.retain(|summary| !summary.process.is_vacant);
-    summaries.sort_by_key(|summary| Reverse((summary.process.is_recorded, summary.usage.weight())));
+    let processes = run.processes.iter().filter(|process| !process.is_vacant);
+    let mut summaries = Vec::from_iter(processes.map(|process| ProcessSummary {
+        process,
+        usage: UsageTotals::of(run, process),
+    }));
+    summaries.sort_by_key(|summary| summary.usage.rank(summary.process.is_recorded));
     summaries
 }
 
@@ -321,7 +335,7 @@ fn shown_events(run: &Run) -> Vec<&Event> {
 fn is_chosen(run: &Run, event: &Event) -> bool {
     let is_of_chosen_gpu = run.selection.gpus.is_empty()
         || event.finding.gpu.is_none()
-        || run.accounts.gpu_of(&event.finding).is_some();
+        || run.accounts.gpu_of(event).is_some();
     let is_chosen_process = |pid| {
         let mut processes = run.processes.iter();
         run.selection.pids.is_empty()
@@ -384,20 +398,24 @@ fn notes(run: &Run) -> Vec<String> {
     if run.has_ended && run.parts.last().is_some_and(is_cut_short) {
         notes.push("The recording ended before its command did.".into());
     }
+    notes
+}
+
+fn note_on_folding(run: &Run) -> Option<String> {
     let folded: usize = run.processes.iter().map(|process| process.folded).sum();
-    if folded > 0 {
-        notes.push(format!(
+    (folded > 0).then(|| {
+        format!(
             "{folded} brief, small processes are folded into one for each name; totals are exact. \
              --since and --until show those of a shorter time, and --json --all lists all."
-        ));
-    }
-    if let Some(bucket) = run.thinned_to {
-        let width = span(seconds(bucket));
-        notes.push(format!(
-            "The page is thinned to the highest and lowest value in each {width}; \
-             peaks and totals are exact, but short regions have none. \
-             --since and --until show a part in full."
-        ));
-    }
-    notes
+        )
+    })
+}
+
+fn note_on_thinning(run: &Run) -> Option<String> {
+    let width = span(seconds(run.thinned_to?));
+    Some(format!(
+        "The page is thinned to the highest and lowest value in each {width}; \
+         peaks and totals are exact, but short regions have none. \
+         --since and --until show a part in full."
+    ))
 }

@@ -3,9 +3,10 @@
 use super::cost::Cost;
 use super::summary::{IoTotals, ProcessSummary, SeriesSummary, Summary};
 use super::usage::{Usage, UsageRow};
-use crate::recording::accounts::GpuTime;
+use crate::recording::legacy::Lack;
 use crate::recording::{Ticks, Totals};
 use crate::snapshot::panel::{Metric, Unit};
+use crate::snapshot::shares::GpuTime;
 use crate::text::counted;
 use crate::units::{Bytes, SECONDS_PER_HOUR, span};
 use crate::view::table::ALWAYS_SHOWN;
@@ -82,7 +83,6 @@ fn energy(joules: Option<f64>) -> String {
 /// `None` for a recording of a whole machine.
 pub fn own_run(summary: &Summary<'_>) -> Option<Table> {
     let cost = summary.cost?;
-    let accounts = &summary.run.accounts;
     let headings = [
         Heading::figure("PEAK GPU MEM", ALWAYS_SHOWN),
         Heading::figure("PEAK RSS", 1),
@@ -102,10 +102,12 @@ pub fn own_run(summary: &Summary<'_>) -> Option<Table> {
         table
             .remarks
             .push("None of its processes was seen on a GPU.".into());
-    } else if accounts.lacks_holders && (cost.gpu_load().is_none() || accounts.gpus.len() > 1) {
-        let remark =
-            "Its load and energy are not known for the time that an older gpuwho recorded.";
-        table.remarks.push(remark.into());
+    } else if summary
+        .run
+        .lack
+        .is_some_and(|lack| lack == Lack::HolderGpus || cost.gpu_load().is_none())
+    {
+        table.remarks.push(Lack::COST_NOTE.into());
     }
     Some(table)
 }
@@ -205,7 +207,7 @@ pub fn usage(summary: &Summary<'_>, usage: &Usage) -> Table {
             name,
             gpus,
             hours(time.map(|time| time.held_seconds)),
-            hours(time.and_then(|time| time.known_busy_seconds())),
+            hours(time.and_then(|time| time.busy_seconds)),
             percent(
                 time.and_then(|time| time.idle_share())
                     .map(|share| share * 100.0),
@@ -247,9 +249,7 @@ pub fn usage(summary: &Summary<'_>, usage: &Usage) -> Table {
 const SPLIT_MARKS: [(&str, &str); 2] = [("load", "*"), ("memory", "~")];
 
 fn marked_name(summary: &Summary<'_>, row: &UsageRow) -> String {
-    let accounts = &summary.run.accounts;
-    let is_placed =
-        !accounts.lacks_holders || (accounts.gpus.len() == 1 && !accounts.counts_memory_by_gpu);
+    let is_placed = summary.run.lack != Some(Lack::HolderGpus);
     let Some(name) = &row.name else {
         return if is_placed {
             "(nobody)"

@@ -1,10 +1,12 @@
 //! Who used the GPUs: the rows of `report --by`.
 
-use crate::recording::accounts::{GpuTime, Group};
+use crate::recording::accounts::{Balance, GpuAccount, Group};
+use crate::recording::legacy::Lack;
 use crate::recording::run::Run;
 use crate::recording::ticks;
 use crate::snapshot::owner::OwnerKind;
-use crate::snapshot::panel::Metric;
+use crate::snapshot::shares::GpuTime;
+
 use crate::units::Bytes;
 use std::cmp::Reverse;
 
@@ -24,7 +26,7 @@ pub struct UsageRow {
 }
 
 impl UsageRow {
-    /// The oldest recordings have none, so there a GPU's label stands in.
+    /// For a GPU without one, its label stands in.
     pub fn addresses<'a>(&self, run: &'a Run) -> Vec<&'a str> {
         let gpus = self.gpus.iter().map(|&gpu| &run.accounts.gpus[gpu]);
         Vec::from_iter(gpus.map(|gpu| gpu.address.as_deref().unwrap_or(&gpu.label)))
@@ -41,20 +43,20 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(run: &Run, kind: OwnerKind) -> Usage {
-        let mut groups = run.accounts.groups(run.span().end);
+        let Balance { gpus, mut groups } = run.accounts.balance(run.span().end);
         groups.retain(|group| {
             group.kind == kind && (group.time.held_seconds > 0.0 || group.peak_memory() > 0.0)
         });
         groups.sort_by_key(|group| {
             let time = group.time;
             Reverse((
-                time.idle_seconds().map(ticks),
+                time.idle_seconds.map(ticks),
                 ticks(time.held_seconds),
                 group.peak_memory() as u64,
             ))
         });
 
-        let machine = time_of_machine(run);
+        let machine = time_of_machine(run, &gpus);
         let mut rest = machine;
         for group in &groups {
             rest.add(group.time, -1.0);
@@ -78,8 +80,8 @@ impl Usage {
 
     /// What the figures leave out.
     pub fn limitations(&self, run: &Run) -> Vec<&'static str> {
-        let mut notes = Vec::from_iter(Usage::limitation_of_age(run));
-        if self.machine.rated_seconds < self.machine.held_seconds * 0.98 {
+        let mut notes = Vec::from_iter(run.lack.map(Lack::usage_note));
+        if self.machine.rated_seconds() < self.machine.held_seconds * 0.98 {
             notes.push(
                 "For some of this time a GPU's load is not known. That counts as held, \
                  and neither as busy nor as idle.",
@@ -93,21 +95,6 @@ impl Usage {
             );
         }
         notes
-    }
-
-    /// What an older recording cannot tell.
-    fn limitation_of_age(run: &Run) -> Option<&'static str> {
-        match run.accounts.gpus.len() {
-            _ if !run.accounts.lacks_holders => None,
-            1 if run.selection.gpus.is_empty() => Some(
-                "An older gpuwho recorded this, without loads by holder, allocations, or more than \
-                 one owner of a process. The GPU is split by memory.",
-            ),
-            _ => Some(
-                "An older gpuwho recorded this, without the GPU of each holder. For that time only \
-                 the owners' peak memory is known, and the GPUs' time is in the last row.",
-            ),
-        }
     }
 }
 
@@ -124,7 +111,7 @@ fn row_of(run: &Run, mut group: Group) -> UsageRow {
     }
     let peak_memory = Some(Bytes(group.peak_memory() as u64)).filter(|&peak| peak > Bytes::ZERO);
     let no_owner = match group.kind {
-        kind if kind != OwnerKind::User && !run.accounts.lacks_holders => {
+        kind if kind != OwnerKind::User && run.lack.is_none() => {
             format!("(no {})", kind.name())
         }
         _ => "(unknown)".into(),
@@ -139,45 +126,34 @@ fn row_of(run: &Run, mut group: Group) -> UsageRow {
 }
 
 /// A GPU counts for as long as anything was known of it, were that only who held it.
-fn time_of_machine(run: &Run) -> GpuTime {
+fn time_of_machine(run: &Run, gpus: &[GpuAccount]) -> GpuTime {
     let end = run.span().end;
     let mut machine = GpuTime::default();
-    for gpu in &run.accounts.gpus {
-        let mut time = GpuTime {
-            held_seconds: gpu.held_seconds_until(end),
-            ..GpuTime::default()
-        };
-        for series in run
+    for gpu in gpus {
+        let series = run
             .series
             .iter()
-            .filter(|series| series.process.is_none() && series.label == gpu.label)
-        {
-            let totals = series.totals(end);
-            if series.is_hidden() || totals.peak.is_none() {
-                continue;
-            }
-            time.held_seconds = time.held_seconds.max(totals.known_seconds);
-            match (Metric::ALL.get(series.panel), series.variant.as_str()) {
-                (Some(Metric::GpuLoad), "") => {
-                    time.rated_seconds += totals.known_seconds;
-                    time.busy_seconds = totals.integral / 100.0;
-                }
-                (Some(Metric::GpuAsleep), _) => time.rated_seconds += totals.integral,
-                (Some(Metric::GpuPower), "") => time.joules = Some(totals.integral),
-                _ => {}
-            }
-        }
-        machine.add(time, 1.0);
+            .filter(|series| series.process.is_none() && series.label == gpu.label);
+        let known_seconds = series.map(|series| series.totals(end).known_seconds);
+        let held_seconds = known_seconds.fold(gpu.time.held_seconds, f64::max);
+        machine.add(
+            GpuTime {
+                held_seconds,
+                ..gpu.time
+            },
+            1.0,
+        );
     }
     machine
 }
 
 fn without_rounding_errors(time: GpuTime) -> GpuTime {
     let cleaned = |amount: f64| if amount < LEAST_SECONDS { 0.0 } else { amount };
+    let is_rated = cleaned(time.rated_seconds()) > 0.0;
     GpuTime {
         held_seconds: cleaned(time.held_seconds),
-        rated_seconds: cleaned(time.rated_seconds),
-        busy_seconds: cleaned(time.busy_seconds),
+        busy_seconds: time.busy_seconds.filter(|_| is_rated).map(cleaned),
+        idle_seconds: time.idle_seconds.filter(|_| is_rated).map(cleaned),
         joules: time.joules.map(cleaned),
     }
 }

@@ -276,6 +276,8 @@ impl Pool {
 
 /// Up to this load, a GPU counts as doing nothing.
 pub const IDLE_PERCENT: f64 = 2.0;
+/// From this load on, a GPU counts as busy.
+pub const BUSY_PERCENT: f64 = 30.0;
 /// The driver's own tables and scan-out buffers stay below this.
 pub const MUCH_UNATTRIBUTED: Bytes = Bytes::gib(1);
 

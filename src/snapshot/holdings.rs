@@ -4,7 +4,7 @@ use super::Snapshot;
 use super::gpu::{Gpu, MUCH_UNATTRIBUTED};
 use super::owner::Owner;
 use super::process::Identity;
-use super::shares::Claim;
+use super::shares::GpuUse;
 use crate::units::Bytes;
 
 /// A part of one GPU, and whose it is.
@@ -13,7 +13,7 @@ pub struct Holding<'a> {
     pub process: Option<&'a Identity>,
     /// `None` for processes that cannot be seen.
     pub owner: Option<&'a Owner>,
-    pub claim: Claim,
+    pub usage: GpuUse,
 }
 
 /// A GPU is held by those who work on it. Failing that it is held by the owner of an orphan that
@@ -25,7 +25,7 @@ pub fn holdings<'a>(snapshot: &'a Snapshot, gpu: &'a Gpu) -> Vec<Holding<'a>> {
         holdings.push(Holding {
             process: Some(&process.identity),
             owner: Some(&process.identity.info.owner),
-            claim: Claim {
+            usage: GpuUse {
                 load_percent: part
                     .gpu_percent()
                     .filter(|_| part.sole_user_percent.is_none()),
@@ -37,7 +37,7 @@ pub fn holdings<'a>(snapshot: &'a Snapshot, gpu: &'a Gpu) -> Vec<Holding<'a>> {
     let without_process = |owner, memory: Bytes| Holding {
         process: None,
         owner,
-        claim: Claim {
+        usage: GpuUse {
             load_percent: None,
             memory_bytes: memory.0 as f64,
         },

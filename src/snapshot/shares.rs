@@ -4,33 +4,88 @@ use super::gpu::IDLE_PERCENT;
 
 /// What one holder is seen to take of a GPU.
 #[derive(Clone, Copy, Default)]
-pub struct Claim {
+pub struct GpuUse {
     pub load_percent: Option<f64>,
     /// 0 where it is unknown.
     pub memory_bytes: f64,
 }
 
-/// Each claim's share of the GPU. The shares add up to 1.
-///
-/// A GPU is split by load where that is measured, and else by memory. Where even that is unknown,
-/// it is split evenly.
-pub fn split(claims: &[Claim], gpu_load_percent: Option<f64>) -> Vec<f64> {
-    let memory = Vec::from_iter(claims.iter().map(|claim| claim.memory_bytes));
-    proportions(loads(claims, gpu_load_percent).unwrap_or(memory))
+/// How a GPU is shared out among its holders.
+#[derive(Clone, Default)]
+pub struct Split {
+    /// One for each holder. They add up to 1.
+    pub shares: Vec<f64>,
+    pub is_by_load: bool,
 }
 
-/// Whether [`split`] goes by measured load.
-pub fn is_by_load(claims: &[Claim], gpu_load_percent: Option<f64>) -> bool {
-    claims.iter().any(|claim| claim.load_percent.is_some())
-        && loads(claims, gpu_load_percent).is_some()
+impl Split {
+    /// A GPU is split by load where that is measured, and else by memory. Where even that is
+    /// unknown, it is split evenly.
+    pub fn of(uses: &[GpuUse], gpu_load_percent: Option<f64>) -> Split {
+        let loads = loads(uses, gpu_load_percent);
+        let memory = || uses.iter().map(|usage| usage.memory_bytes).collect();
+        Split {
+            is_by_load: loads.is_some() && uses.iter().any(|usage| usage.load_percent.is_some()),
+            shares: proportions(loads.unwrap_or_else(memory)),
+        }
+    }
 }
 
-/// Claims without a load share, by memory, what the others leave of the GPU's. `None` if that is
+/// Adds up time on GPUs, for the metrics and for reports alike. Half a card for two seconds counts
+/// as one second. `None` was never known.
+#[derive(Clone, Copy, Default)]
+pub struct GpuTime {
+    pub held_seconds: f64,
+    pub busy_seconds: Option<f64>,
+    /// While a GPU's load is unknown it is neither busy nor idle, so this is not held minus busy.
+    pub idle_seconds: Option<f64>,
+    pub joules: Option<f64>,
+}
+
+impl GpuTime {
+    /// A whole GPU for `seconds`.
+    pub fn of(seconds: f64, load_percent: Option<f64>, joules: Option<f64>) -> GpuTime {
+        let busy_seconds = load_percent.map(|percent| seconds * (percent / 100.0).min(1.0));
+        GpuTime {
+            held_seconds: seconds,
+            busy_seconds,
+            idle_seconds: busy_seconds.map(|busy| seconds - busy),
+            joules,
+        }
+    }
+
+    pub fn add(&mut self, other: GpuTime, share: f64) {
+        let add = |sum: &mut Option<f64>, amount: Option<f64>| {
+            if let Some(amount) = amount {
+                *sum = Some(sum.unwrap_or(0.0) + amount * share);
+            }
+        };
+        self.held_seconds += other.held_seconds * share;
+        add(&mut self.busy_seconds, other.busy_seconds);
+        add(&mut self.idle_seconds, other.idle_seconds);
+        add(&mut self.joules, other.joules);
+    }
+
+    /// The time in which the load is known.
+    pub fn rated_seconds(&self) -> f64 {
+        self.busy_seconds.unwrap_or(0.0) + self.idle_seconds.unwrap_or(0.0)
+    }
+
+    /// From 0 to 1.
+    pub fn idle_share(&self) -> Option<f64> {
+        let rated = self.rated_seconds();
+        self.idle_seconds
+            .filter(|_| rated > 0.0)
+            .map(|idle| idle / rated)
+    }
+}
+
+/// Holders without a load share, by memory, what the others leave of the GPU's. `None` if that is
 /// unknown, or if there is too little load to judge by.
-fn loads(claims: &[Claim], gpu_load_percent: Option<f64>) -> Option<Vec<f64>> {
-    let measured: f64 = claims.iter().filter_map(|claim| claim.load_percent).sum();
-    let unmeasured = claims.iter().filter(|claim| claim.load_percent.is_none());
-    let unmeasured_memory = Vec::from_iter(unmeasured.map(|claim| claim.memory_bytes));
+fn loads(uses: &[GpuUse], gpu_load_percent: Option<f64>) -> Option<Vec<f64>> {
+    let measured: f64 = uses.iter().filter_map(|usage| usage.load_percent).sum();
+    let unmeasured = uses.iter().filter(|usage| usage.load_percent.is_none());
+    let unmeasured_memory = Vec::from_iter(unmeasured.map(|usage| usage.memory_bytes));
     let rest = if unmeasured_memory.is_empty() {
         0.0
     } else {
@@ -40,12 +95,12 @@ fn loads(claims: &[Claim], gpu_load_percent: Option<f64>) -> Option<Vec<f64>> {
         return None;
     }
     let mut shares_of_rest = proportions(unmeasured_memory).into_iter();
-    let load_of = |claim: &Claim| {
-        claim
+    let load_of = |usage: &GpuUse| {
+        usage
             .load_percent
             .or_else(|| Some(rest * shares_of_rest.next()?))
     };
-    claims.iter().map(load_of).collect()
+    uses.iter().map(load_of).collect()
 }
 
 fn proportions(mut weights: Vec<f64>) -> Vec<f64> {
@@ -61,33 +116,37 @@ fn proportions(mut weights: Vec<f64>) -> Vec<f64> {
 mod tests {
     use super::*;
 
-    fn claim(load_percent: Option<f64>, memory_bytes: f64) -> Claim {
-        Claim {
+    fn usage(load_percent: Option<f64>, memory_bytes: f64) -> GpuUse {
+        GpuUse {
             load_percent,
             memory_bytes,
         }
     }
 
+    fn split(uses: &[GpuUse], load: Option<f64>) -> Vec<f64> {
+        Split::of(uses, load).shares
+    }
+
     #[test]
     fn measured_load_decides_before_memory() {
-        let claims = [claim(Some(60.0), 1.0), claim(Some(20.0), 9.0)];
-        assert_eq!(split(&claims, Some(70.0)), [0.75, 0.25]);
-        assert_eq!(split(&claims, None), [0.75, 0.25]);
+        let uses = [usage(Some(60.0), 1.0), usage(Some(20.0), 9.0)];
+        assert_eq!(split(&uses, Some(70.0)), [0.75, 0.25]);
+        assert_eq!(split(&uses, None), [0.75, 0.25]);
     }
 
     #[test]
     fn those_without_a_load_share_the_rest_by_memory() {
-        let claims = [claim(None, 1.0), claim(Some(40.0), 4.0), claim(None, 3.0)];
-        assert_eq!(split(&claims, Some(80.0)), [0.125, 0.5, 0.375]);
-        assert_eq!(split(&claims, Some(30.0)), [0.0, 1.0, 0.0]);
-        assert_eq!(split(&claims, None), [0.125, 0.5, 0.375]);
+        let uses = [usage(None, 1.0), usage(Some(40.0), 4.0), usage(None, 3.0)];
+        assert_eq!(split(&uses, Some(80.0)), [0.125, 0.5, 0.375]);
+        assert_eq!(split(&uses, Some(30.0)), [0.0, 1.0, 0.0]);
+        assert_eq!(split(&uses, None), [0.125, 0.5, 0.375]);
     }
 
     #[test]
     fn an_idle_gpu_is_split_by_memory_or_else_evenly() {
-        let claims = [claim(Some(1.0), 1.0), claim(Some(0.0), 3.0)];
-        assert_eq!(split(&claims, Some(1.0)), [0.25, 0.75]);
-        assert_eq!(split(&[Claim::default(); 2], Some(0.0)), [0.5, 0.5]);
+        let uses = [usage(Some(1.0), 1.0), usage(Some(0.0), 3.0)];
+        assert_eq!(split(&uses, Some(1.0)), [0.25, 0.75]);
+        assert_eq!(split(&[GpuUse::default(); 2], Some(0.0)), [0.5, 0.5]);
         assert!(split(&[], Some(50.0)).is_empty());
     }
 }

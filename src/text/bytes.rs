@@ -7,6 +7,20 @@ pub fn number<T: FromStr>(bytes: &[u8]) -> Option<T> {
     str::from_utf8(bytes.trim_ascii()).ok()?.parse().ok()
 }
 
+/// The number that the first digits make, and how many those are. At most 18 are taken, so that
+/// nothing overflows.
+pub fn leading_digits(bytes: &[u8]) -> (i64, usize) {
+    let mut whole = 0;
+    let mut length = 0;
+    while let [digit @ b'0'..=b'9', ..] = bytes[length..]
+        && length < 18
+    {
+        whole = whole * 10 + i64::from(digit - b'0');
+        length += 1;
+    }
+    (whole, length)
+}
+
 /// A hexadecimal number, with or without `0x`.
 pub fn hex(bytes: &[u8]) -> Option<u64> {
     let bytes = bytes.trim_ascii();

@@ -1,7 +1,7 @@
 //! Reads JSON in place. A value is a checked slice of the input, so a document costs no memory of
 //! its own.
 
-use crate::text::bytes::number;
+use crate::text::bytes::{leading_digits, number};
 use crate::text::clean_name;
 
 const DEEPEST: usize = 64;
@@ -87,26 +87,16 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Nearly every number is of this kind, and the standard parser takes several times as long.
-    pub fn plain_digits(self) -> Option<u64> {
-        const MOST_DIGITS: usize = 19;
-        if self.bytes.len() > MOST_DIGITS {
-            return number(self.bytes);
-        }
-        let mut whole = 0u64;
-        for &byte in self.bytes {
-            let digit @ 0..10 = byte.wrapping_sub(b'0') else {
-                return None;
-            };
-            whole = whole * 10 + digit as u64;
-        }
-        Some(whole)
+    /// Nearly every number is of this kind, and `str::parse` takes several times as long.
+    fn plain_digits(self) -> Option<u64> {
+        let (whole, length) = leading_digits(self.bytes);
+        (length == self.bytes.len()).then_some(whole as u64)
     }
 
     /// A fraction is rounded down.
     pub fn unsigned(self) -> Option<u64> {
         // A large integer would lose digits on its way through `f64`.
-        if let Some(exact) = self.plain_digits() {
+        if let Some(exact) = self.plain_digits().or_else(|| number(self.bytes)) {
             return Some(exact);
         }
         let value = self.number()?;
@@ -156,6 +146,34 @@ impl<'a> Value<'a> {
     }
 }
 
+/// An object whose members were found as it was checked. [`Value::get`] reads an object again for
+/// every key, which is too slow for the millions of lines of a recording.
+pub struct Object<'a> {
+    /// The keys are as they are written.
+    members: Vec<(&'a [u8], Value<'a>)>,
+}
+
+impl<'a> Object<'a> {
+    /// `None` unless `bytes` is exactly one object.
+    pub fn parse(bytes: &'a [u8]) -> Option<Object<'a>> {
+        const USUAL_MEMBERS: usize = 16;
+        let mut members = Vec::with_capacity(USUAL_MEMBERS);
+        let is_whole = bytes.starts_with(b"{")
+            && container_length(bytes, 0, &mut |key, value| members.push((key, value)))?
+                == bytes.len();
+        is_whole.then_some(Object { members })
+    }
+
+    /// Null if there is no such member. A key that is written with escapes is not found.
+    pub fn get(&self, key: &str) -> Value<'a> {
+        let member = self
+            .members
+            .iter()
+            .find(|(name, _)| *name == key.as_bytes());
+        member.map_or(Value::NULL, |&(_, value)| value)
+    }
+}
+
 /// The character that a backslash and `letter` stand for.
 fn unescape(letter: char) -> Option<char> {
     match letter {
@@ -170,11 +188,11 @@ fn unescape(letter: char) -> Option<char> {
 }
 
 /// The first value of `bytes` and what follows it, both without surrounding blanks.
-pub(super) fn split_value(bytes: &[u8], depth: usize) -> Option<(Value<'_>, &[u8])> {
+fn split_value(bytes: &[u8], depth: usize) -> Option<(Value<'_>, &[u8])> {
     let bytes = bytes.trim_ascii_start();
     let length = match *bytes.first()? {
         b'"' => string_length(bytes)?,
-        b'[' | b'{' if depth < DEEPEST => container_length(bytes, depth)?,
+        b'[' | b'{' if depth < DEEPEST => container_length(bytes, depth, &mut |_, _| {})?,
         b'-' | b'0'..=b'9' => number_length(bytes),
         _ => keyword_length(bytes)?,
     };
@@ -182,45 +200,9 @@ pub(super) fn split_value(bytes: &[u8], depth: usize) -> Option<(Value<'_>, &[u8
     Some((Value { bytes: value }, rest.trim_ascii_start()))
 }
 
-/// As [`split_value`], but only for a whole number that ends a member, and faster.
-#[inline(always)]
-pub(super) fn split_digits(bytes: &[u8]) -> Option<(Value<'_>, &[u8])> {
-    let mut length = 0;
-    while length < bytes.len() && bytes[length].wrapping_sub(b'0') < 10 {
-        length += 1;
-    }
-    match (bytes.get(..length)?, bytes.get(length..)?) {
-        (digits @ [_, ..], rest @ [b',' | b'}', ..]) => Some((Value { bytes: digits }, rest)),
-        _ => None,
-    }
-}
-
-/// As [`split_digits`], for a string without blanks or escapes.
-#[inline(always)]
-pub(super) fn split_word(bytes: &[u8]) -> Option<(Value<'_>, &[u8])> {
-    let [b'"', after_quote @ ..] = bytes else {
-        return None;
-    };
-    let mut rest = after_quote;
-    while let [b'#'..=b'[' | b']'.., more @ ..] = rest {
-        rest = more;
-    }
-    let [b'"', rest @ ..] = rest else {
-        return None;
-    };
-    let word = bytes.get(..bytes.len() - rest.len())?;
-    matches!(rest, [b',' | b'}', ..]).then_some((Value { bytes: word }, rest))
-}
-
 fn number_length(bytes: &[u8]) -> usize {
-    let mut length = 0;
-    while length < bytes.len()
-        && (bytes[length].wrapping_sub(b'0') < 10
-            || matches!(bytes[length], b'-' | b'+' | b'.' | b'e' | b'E'))
-    {
-        length += 1;
-    }
-    length
+    let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
+    bytes.iter().take_while(is_part).count()
 }
 
 fn keyword_length(bytes: &[u8]) -> Option<usize> {
@@ -242,18 +224,25 @@ fn string_length(bytes: &[u8]) -> Option<usize> {
     }
 }
 
-fn container_length(bytes: &[u8], depth: usize) -> Option<usize> {
+/// `on_member` gets each key of an object, as it is written, and its value.
+fn container_length<'a>(
+    bytes: &'a [u8],
+    depth: usize,
+    on_member: &mut dyn FnMut(&'a [u8], Value<'a>),
+) -> Option<usize> {
     let is_object = bytes[0] == b'{';
     let closing = if is_object { b'}' } else { b']' };
     let mut rest = bytes[1..].trim_ascii_start();
     let is_empty = *rest.first()? == closing;
     if !is_empty {
         loop {
+            let (first, after_first) = split_value(rest, depth + 1)?;
+            rest = after_first;
             if is_object {
-                rest = skip_key(rest, depth + 1)?;
+                let (value, after_value) = split_value(rest.strip_prefix(b":")?, depth + 1)?;
+                on_member(first.raw_string()?, value);
+                rest = after_value;
             }
-            let (_, after_value) = split_value(rest, depth + 1)?;
-            rest = after_value;
             match rest.strip_prefix(b",") {
                 Some(after_comma) => rest = after_comma,
                 None => break,
@@ -264,20 +253,25 @@ fn container_length(bytes: &[u8], depth: usize) -> Option<usize> {
     Some(bytes.len() - after_closing.len())
 }
 
-/// What follows a member's key and its colon.
-fn skip_key(bytes: &[u8], depth: usize) -> Option<&[u8]> {
-    let (key, rest) = split_value(bytes, depth)?;
-    let is_string = key.raw_string().is_some();
-    if is_string {
-        rest.strip_prefix(b":")
-    } else {
-        None
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_object_agrees_with_a_value_on_any_text() {
+        let valid = [r#"{"a":1,"b":"x\"y", "c" : [1,{"a":2}],"d":true}"#, "{}"];
+        crate::fuzz::check(&valid, |bytes| {
+            let plain =
+                Value::parse(bytes).filter(|_| bytes.starts_with(b"{") && bytes.ends_with(b"}"));
+            let object = Object::parse(bytes);
+            assert_eq!(object.is_some(), plain.is_some());
+            if let Some((object, plain)) = object.zip(plain) {
+                for key in ["a", "b", "d"] {
+                    assert_eq!(object.get(key).bytes, plain.get(key).bytes);
+                }
+            }
+        });
+    }
 
     const DOCUMENT: &str =
         r#" {"a" : [1, -2.5e1, {"b\u0062":"x\n\ud83d\ude80\"é"}, null], "t":true, "e":{}} "#;

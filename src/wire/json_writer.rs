@@ -30,17 +30,26 @@ pub fn compact(value: &dyn ToJson) -> String {
 }
 
 pub fn document(value: &dyn ToJson, spacing: Spacing) -> String {
-    let mut out = Writer {
-        text: String::new(),
-        spacing,
-        depth: 0,
-        is_empty: true,
-    };
+    let mut out = Writer::new(spacing);
     value.write(&mut out);
     out.text
 }
 
 impl Writer {
+    pub fn new(spacing: Spacing) -> Writer {
+        Writer {
+            text: String::new(),
+            spacing,
+            depth: 0,
+            is_empty: true,
+        }
+    }
+
+    /// What has been written since the last call, so that a long document need not be held whole.
+    pub fn take_text(&mut self) -> String {
+        std::mem::take(&mut self.text)
+    }
+
     pub fn object(&mut self, fields: &Fields<'_>) {
         self.object_with(|out| out.fields(fields));
     }
@@ -58,12 +67,17 @@ impl Writer {
     }
 
     pub fn field(&mut self, key: &str, value: &dyn ToJson) {
+        self.begin_field(key);
+        value.write(self);
+    }
+
+    /// The next value written is that of `key` in the open object.
+    pub fn begin_field(&mut self, key: &str) {
         self.item(&key);
         self.text.push_str(match self.spacing {
             Spacing::OneLine => ":",
             Spacing::Indented => ": ",
         });
-        value.write(self);
     }
 
     pub fn array(&mut self, items: &[&dyn ToJson]) {

@@ -3,7 +3,7 @@
 pub mod finding_json;
 pub mod http_client;
 pub mod http_server;
-pub mod json_object;
+
 pub mod json_reader;
 pub mod json_writer;
 pub mod protobuf;

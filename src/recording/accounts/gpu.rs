@@ -1,21 +1,20 @@
 //! One GPU as it is at the point that the reading has reached, and how its time is booked.
 
-use super::group::{GpuTime, Group};
+use super::group::Group;
 use crate::recording::{Ticks, seconds};
 use crate::snapshot::owner::OwnerKind;
-use crate::snapshot::shares::{self, Claim};
+use crate::snapshot::shares::{GpuTime, GpuUse, Split};
 
+/// One holder of a GPU.
 #[derive(Clone)]
-pub struct Holding {
+pub struct HolderAccount {
     /// The position of its series of memory in the run.
     pub series: usize,
     pub process: Option<usize>,
     /// Positions among the groups, one for each kind of owner.
     pub groups: [usize; OwnerKind::ALL.len()],
     pub is_recorded: bool,
-    pub claim: Claim,
-    /// Of the GPU, from 0 to 1.
-    pub share: f64,
+    pub usage: GpuUse,
 }
 
 #[derive(Clone, Default)]
@@ -29,15 +28,23 @@ pub struct GpuAccount {
     pub busy_before_window: Option<Ticks>,
     /// Its load as the window began.
     pub opening_load: Option<f64>,
-    /// For how long anybody has held it.
-    pub held_seconds: f64,
-    pub holdings: Vec<Holding>,
-    pub is_split_by_load: bool,
-    /// The groups have been given its time up to here.
-    pub booked_until: Ticks,
+    /// What the whole card has done. It counts as held while anybody holds it.
+    pub time: GpuTime,
+    pub holders: Vec<HolderAccount>,
+    /// How it is split among `holders` at present.
+    split: Split,
+    /// Its time is accounted for up to here.
+    booked_until: Ticks,
 }
 
 impl GpuAccount {
+    pub fn labelled(label: &str) -> GpuAccount {
+        GpuAccount {
+            label: label.into(),
+            ..GpuAccount::default()
+        }
+    }
+
     /// A sleeping card has no load reading, but it is known to do nothing.
     pub fn load(&self) -> Option<f64> {
         self.load_percent.or(self.is_asleep.then_some(0.0))
@@ -45,28 +52,30 @@ impl GpuAccount {
 
     /// Gives the time up to `at` to those who have held it since the last change.
     pub fn book(&mut self, at: Ticks, groups: &mut [Group], own_position: usize) {
-        if self.holdings.is_empty() || at <= self.booked_until {
-            self.booked_until = self.booked_until.max(at);
+        if at <= self.booked_until {
             return;
         }
         let length = seconds(at - std::mem::replace(&mut self.booked_until, at));
-        self.held_seconds += length;
-        let time = GpuTime {
-            held_seconds: length,
-            rated_seconds: self.load().map_or(0.0, |_| length),
-            busy_seconds: self.load().unwrap_or(0.0) / 100.0 * length,
-            joules: self.watts.map(|watts| watts * length),
+        let time = GpuTime::of(length, self.load(), self.watts.map(|watts| watts * length));
+        let Some(first) = self.holders.first() else {
+            return self.time.add(
+                GpuTime {
+                    held_seconds: 0.0,
+                    ..time
+                },
+                1.0,
+            );
         };
+        self.time.add(time, 1.0);
         for kind in 0..OwnerKind::ALL.len() {
-            let first_group = self.holdings[0].groups[kind];
             let is_shared = self
-                .holdings
+                .holders
                 .iter()
-                .any(|holding| holding.groups[kind] != first_group);
-            for holding in &self.holdings {
-                let group = &mut groups[holding.groups[kind]];
-                group.time.add(time, holding.share);
-                if is_shared && self.is_split_by_load {
+                .any(|holder| holder.groups[kind] != first.groups[kind]);
+            for (holder, &share) in self.holders.iter().zip(&self.split.shares) {
+                let group = &mut groups[holder.groups[kind]];
+                group.time.add(time, share);
+                if is_shared && self.split.is_by_load {
                     group.seconds_split_by_load += length;
                 } else if is_shared {
                     group.seconds_split_by_memory += length;
@@ -78,35 +87,18 @@ impl GpuAccount {
         }
     }
 
-    /// With what is still held counted up to `end`.
-    pub fn held_seconds_until(&self, end: Ticks) -> f64 {
-        if self.holdings.is_empty() {
-            return self.held_seconds;
-        }
-        self.held_seconds + seconds((end - self.booked_until).max(0))
-    }
-
-    /// Call this after a change to the load or the holdings.
-    pub fn split(&mut self) {
-        match &mut self.holdings[..] {
-            [] => {}
-            [only] => only.share = 1.0,
-            several => {
-                let claims = Vec::from_iter(several.iter().map(|holding| holding.claim));
-                let load = self.load();
-                self.is_split_by_load = shares::is_by_load(&claims, load);
-                for (holding, share) in self.holdings.iter_mut().zip(shares::split(&claims, load)) {
-                    holding.share = share;
-                }
-            }
-        }
+    /// Call this after a change to the load or the holders.
+    pub fn split_again(&mut self) {
+        let uses = Vec::from_iter(self.holders.iter().map(|holder| holder.usage));
+        self.split = Split::of(&uses, self.load());
     }
 
     /// `None` unless a recorded process holds it.
     pub fn recorded_share(&self) -> Option<f64> {
-        let recorded = self.holdings.iter().filter(|holding| holding.is_recorded);
+        let shares = self.holders.iter().zip(&self.split.shares);
+        let recorded = shares.filter(|(holder, _)| holder.is_recorded);
         recorded
-            .map(|holding| holding.share)
+            .map(|(_, &share)| share)
             .reduce(|sum, share| sum + share)
     }
 }

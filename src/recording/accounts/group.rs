@@ -2,41 +2,7 @@
 
 use crate::recording::Ticks;
 use crate::snapshot::owner::OwnerKind;
-
-/// Time on GPUs, in which half a card for two seconds counts as one second.
-#[derive(Clone, Copy, Default)]
-pub struct GpuTime {
-    pub held_seconds: f64,
-    /// The part of that in which the load is known.
-    pub rated_seconds: f64,
-    pub busy_seconds: f64,
-    /// `None` if the power was never known.
-    pub joules: Option<f64>,
-}
-
-impl GpuTime {
-    pub fn add(&mut self, other: GpuTime, factor: f64) {
-        self.held_seconds += other.held_seconds * factor;
-        self.rated_seconds += other.rated_seconds * factor;
-        self.busy_seconds += other.busy_seconds * factor;
-        if let Some(joules) = other.joules {
-            *self.joules.get_or_insert(0.0) += joules * factor;
-        }
-    }
-
-    pub fn known_busy_seconds(&self) -> Option<f64> {
-        (self.rated_seconds > 0.0).then_some(self.busy_seconds)
-    }
-
-    pub fn idle_seconds(&self) -> Option<f64> {
-        Some((self.rated_seconds - self.known_busy_seconds()?).max(0.0))
-    }
-
-    /// From 0 to 1.
-    pub fn idle_share(&self) -> Option<f64> {
-        Some(self.idle_seconds()? / self.rated_seconds)
-    }
-}
+use crate::snapshot::shares::GpuTime;
 
 #[derive(Clone)]
 pub struct Group {

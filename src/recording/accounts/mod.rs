@@ -7,22 +7,22 @@ mod gpu;
 mod group;
 
 pub use gpu::GpuAccount;
-pub use group::{GpuTime, Group};
+pub use group::Group;
 
-use super::recorded::RecordedProcess;
-use super::tenancy::Tenancy;
+use super::owner_names::OwnerNames;
+use super::selection::Selection;
 use super::{Point, Series, Ticks};
-use crate::snapshot::finding::Finding;
+use crate::snapshot::event::Event;
 use crate::snapshot::gpu::IDLE_PERCENT;
 use crate::snapshot::owner::OwnerKind;
-use crate::snapshot::process::LEAST_IN_USE;
-use crate::snapshot::shares::Claim;
-use gpu::Holding;
+use crate::snapshot::panel::Metric;
+use crate::snapshot::shares::GpuUse;
+use gpu::HolderAccount;
 use std::collections::BTreeMap;
 
 /// What a series means to the accounts. `gpu` is a position among their GPUs.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Role {
+#[derive(Clone, Copy, Default)]
+enum Role {
     #[default]
     None,
     Load {
@@ -34,17 +34,26 @@ pub enum Role {
     Power {
         gpu: usize,
     },
+    /// Without a GPU, only the holder's memory is known.
     HolderMemory {
-        gpu: usize,
+        gpu: Option<usize>,
     },
     HolderLoad {
         gpu: usize,
     },
-    /// A process's memory on all GPUs. In an older recording nothing else tells who holds them.
-    ProcessMemory {
-        stands_for_holder: bool,
-    },
+    /// A process's memory on all GPUs.
+    ProcessMemory,
     Rss,
+}
+
+/// What the accounts know of one series.
+#[derive(Default)]
+struct SeriesAccount {
+    role: Role,
+    /// Whose it is, if it is a holder's memory.
+    owners: Option<Box<OwnerNames>>,
+    /// What it adds at present to a sum over the recorded processes.
+    summed: f64,
 }
 
 /// The recorded processes together.
@@ -70,159 +79,179 @@ impl Together {
 
 #[derive(Default)]
 pub struct Accounts {
+    /// The GPUs that `--gpu` leaves in.
     pub gpus: Vec<GpuAccount>,
     pub together: Together,
-    /// Some of the recording does not say who held which GPU.
-    pub lacks_holders: bool,
-    /// With only some GPUs chosen, a process's memory is that on those GPUs.
-    pub counts_memory_by_gpu: bool,
-    /// With only some processes chosen, all others are one group.
-    pub counts_only_recorded: bool,
+    selection: Selection,
+    /// By the position of the series in the run.
+    series: Vec<SeriesAccount>,
     groups: Vec<Group>,
     /// By the position of the kind in [`OwnerKind::ALL`], and the name.
     group_positions: BTreeMap<(usize, Option<String>), usize>,
-    /// Holders of an older recording with several GPUs. Only their memory is known.
-    unplaced: GpuAccount,
-    gpu_memory_sum: f64,
-    rss_sum: f64,
+    /// The holders whose GPU is not known.
+    unplaced: Vec<HolderAccount>,
 }
 
-/// A new value of a series.
-pub struct Change<'a> {
-    /// The series's position in the run.
-    pub position: usize,
-    pub series: &'a mut Series,
-    pub process: Option<&'a RecordedProcess>,
+/// The accounts with all that is still held booked up to some time.
+pub struct Balance {
+    pub gpus: Vec<GpuAccount>,
+    pub groups: Vec<Group>,
+}
+
+/// A new value of a series. The series and its process are positions in the run.
+#[derive(Clone, Copy)]
+pub struct Change {
+    pub series: usize,
+    pub process: Option<usize>,
+    pub is_recorded: bool,
     pub at: Ticks,
     pub value: Option<f64>,
 }
 
 impl Accounts {
-    pub fn find_or_add_gpu(&mut self, label: &str, address: Option<&str>) -> usize {
-        let known = self.gpus.iter().position(|gpu| gpu.label == label);
+    pub fn new(selection: Selection, keeps_points: bool) -> Accounts {
+        let mut accounts = Accounts {
+            selection,
+            ..Accounts::default()
+        };
+        for series in accounts.together.each() {
+            series.keeps_points = keeps_points;
+        }
+        accounts
+    }
+
+    /// Takes note of the series at `position`. With `sums_rss`, some processes are recorded ones.
+    pub fn declare(
+        &mut self,
+        position: usize,
+        series: &Series,
+        owners: Option<OwnerNames>,
+        sums_rss: bool,
+    ) {
+        let is_main = series.variant.is_empty();
+        let role = match series.metric() {
+            Some(Metric::ProcessRss) if is_main && sums_rss => Role::Rss,
+            Some(Metric::ProcessGpuMemory) if is_main || series.variant == "allocated" => {
+                Role::ProcessMemory
+            }
+            Some(Metric::HolderMemory) if !series.is_of_gpu => Role::HolderMemory { gpu: None },
+            Some(metric) if series.is_of_gpu && self.selection.has_gpu_of(series) => {
+                let gpu = self.find_or_add_gpu(series);
+                match metric {
+                    Metric::GpuLoad if is_main => Role::Load { gpu },
+                    Metric::GpuPower if is_main => Role::Power { gpu },
+                    Metric::GpuAsleep => Role::Asleep { gpu },
+                    Metric::HolderMemory => Role::HolderMemory { gpu: Some(gpu) },
+                    Metric::HolderLoad => Role::HolderLoad { gpu },
+                    _ => return,
+                }
+            }
+            _ => return,
+        };
+        if self.series.len() <= position {
+            self.series
+                .resize_with(position + 1, SeriesAccount::default);
+        }
+        self.series[position].role = role;
+        self.series[position].owners = owners.map(Box::new);
+    }
+
+    /// For a series that has ended, and whose position another may get.
+    pub fn forget(&mut self, position: usize) {
+        if let Some(account) = self.series.get_mut(position) {
+            *account = SeriesAccount::default();
+        }
+    }
+
+    fn find_or_add_gpu(&mut self, series: &Series) -> usize {
+        let known = self.gpus.iter().position(|gpu| gpu.label == series.label);
         let position = known.unwrap_or_else(|| {
-            self.gpus.push(GpuAccount {
-                label: label.into(),
-                ..GpuAccount::default()
-            });
+            self.gpus.push(GpuAccount::labelled(&series.label));
             self.gpus.len() - 1
         });
-        // In a folder, the oldest files may lack it.
-        let known_address = &mut self.gpus[position].address;
-        if known_address.is_none() {
-            *known_address = address.map(String::from);
-        }
+        let address = &mut self.gpus[position].address;
+        *address = address.take().or_else(|| series.gpu.clone());
         position
     }
 
-    /// The GPU that a finding is about. The oldest recordings have no addresses, but a message
-    /// has the GPU's label.
-    pub fn gpu_of(&self, finding: &Finding) -> Option<&GpuAccount> {
+    /// The GPU that an event is about. One without an address is known by its label.
+    pub fn gpu_of(&self, event: &Event) -> Option<&GpuAccount> {
         self.gpus.iter().find(|gpu| match &gpu.address {
-            Some(address) => finding.gpu.as_ref() == Some(address),
-            None => finding.message.contains(&format!("{} ", gpu.label)),
+            Some(address) => event.finding.gpu.as_ref() == Some(address),
+            None => event.gpu_label.as_ref() == Some(&gpu.label),
         })
     }
 
-    /// For a load up to the start of the window, at its own time.
-    pub fn note_earlier_load(&mut self, gpu: usize, at: Ticks, percent: f64) {
-        self.gpus[gpu].opening_load = Some(percent).filter(|percent| !percent.is_nan());
-        if percent > IDLE_PERCENT {
-            self.gpus[gpu].busy_before_window = Some(at);
-        }
+    fn role_of(&self, series: usize) -> Role {
+        self.series
+            .get(series)
+            .map_or(Role::None, |account| account.role)
     }
 
-    /// The quick way for the load or power of a GPU that nobody holds. Returns whether it was that.
-    #[inline(always)]
-    pub fn observe_unheld(&mut self, role: Role, at: Ticks, value: f64) -> bool {
-        let (Role::Load { gpu } | Role::Power { gpu }) = role else {
-            return false;
-        };
-        let gpu = &mut self.gpus.as_mut_slice()[gpu];
-        if !gpu.holdings.is_empty() {
-            return false;
+    /// `point` has its own time, though it counts only from the window's start.
+    pub fn note_value_before_window(&mut self, series: usize, point: Point) {
+        if let Role::Load { gpu } = self.role_of(series) {
+            self.gpus[gpu].opening_load = point.known_value();
+            if point.value > IDLE_PERCENT {
+                self.gpus[gpu].busy_before_window = Some(point.at);
+            }
         }
-        gpu.booked_until = gpu.booked_until.max(at);
-        let value = (!value.is_nan()).then_some(value);
-        match role {
-            Role::Load { .. } => gpu.load_percent = value,
-            _ => gpu.watts = value,
-        }
-        true
     }
 
     /// Returns how many points it adds to [`Accounts::together`].
-    pub fn observe(&mut self, mut change: Change<'_>) -> usize {
-        let mut added = 0;
-        let gpu = match change.series.role {
+    pub fn observe(&mut self, change: Change) -> usize {
+        // With only some GPUs chosen, a process's memory is that on those GPUs.
+        let counts_by_gpu = !self.selection.gpus.is_empty();
+        let role = self.role_of(change.series);
+        let sum = match role {
             Role::None => return 0,
-            Role::Rss => return sum_up(&mut self.together.rss, &mut self.rss_sum, &mut change),
-            Role::ProcessMemory { stands_for_holder } => {
-                if stands_for_holder || !self.counts_memory_by_gpu {
-                    added += sum_up(
-                        &mut self.together.gpu_memory,
-                        &mut self.gpu_memory_sum,
-                        &mut change,
-                    );
-                }
-                if !stands_for_holder {
-                    return added;
-                }
-                change.value = change.value.filter(|&bytes| bytes >= LEAST_IN_USE.0 as f64);
-                if self.gpus.len() != 1 || self.counts_memory_by_gpu {
-                    // It may have been placed while only one GPU was known.
-                    if self.gpus.first().is_none_or(|gpu| {
-                        !gpu.holdings
-                            .iter()
-                            .any(|holding| holding.series == change.position)
-                    }) {
-                        self.hold(None, &change);
-                        return added;
-                    }
-                }
-                0
-            }
-            Role::HolderMemory { gpu } => {
-                if self.counts_memory_by_gpu {
-                    added += sum_up(
-                        &mut self.together.gpu_memory,
-                        &mut self.gpu_memory_sum,
-                        &mut change,
-                    );
-                }
-                gpu
-            }
+            Role::Rss => Some(&mut self.together.rss),
+            Role::ProcessMemory if !counts_by_gpu => Some(&mut self.together.gpu_memory),
+            Role::HolderMemory { .. } if counts_by_gpu => Some(&mut self.together.gpu_memory),
+            _ => None,
+        };
+        let added = sum.map_or(0, |sum| {
+            add_to_sum(sum, &mut self.series[change.series].summed, change)
+        });
+        match role {
             Role::Load { gpu }
             | Role::Asleep { gpu }
             | Role::Power { gpu }
-            | Role::HolderLoad { gpu } => gpu,
-        };
-        added + self.change_gpu(gpu, &change)
+            | Role::HolderLoad { gpu }
+            | Role::HolderMemory { gpu: Some(gpu) } => {
+                return added + self.change_gpu(gpu, role, change);
+            }
+            Role::HolderMemory { gpu: None } => self.change_holder(None, change),
+            _ => {}
+        }
+        added
     }
 
-    fn change_gpu(&mut self, position: usize, change: &Change<'_>) -> usize {
+    fn change_gpu(&mut self, position: usize, role: Role, change: Change) -> usize {
         let gpu = &mut self.gpus[position];
         gpu.book(change.at, &mut self.groups, position);
-        let was_recorded = gpu.holdings.iter().any(|holding| holding.is_recorded);
-        match change.series.role {
+        let was_held = !gpu.holders.is_empty();
+        let was_recorded = was_held && gpu.recorded_share().is_some();
+        match role {
             Role::Load { .. } => gpu.load_percent = change.value,
             Role::Asleep { .. } => gpu.is_asleep = change.value > Some(0.0),
             Role::Power { .. } => gpu.watts = change.value,
             Role::HolderLoad { .. } => {
-                let mut holdings = gpu.holdings.iter_mut();
-                if let Some(holding) =
-                    holdings.find(|holding| holding.process == change.series.process)
+                if let Some(holder) = gpu
+                    .holders
+                    .iter_mut()
+                    .find(|holder| holder.process == change.process)
                 {
-                    holding.claim.load_percent = change.value;
+                    holder.usage.load_percent = change.value;
                 }
             }
-            _ => self.hold(Some(position), change),
+            _ => self.change_holder(Some(position), change),
         }
         let gpu = &mut self.gpus[position];
-        if gpu.holdings.is_empty() && !was_recorded {
+        if !was_held && gpu.holders.is_empty() {
             return 0;
         }
-        gpu.split();
+        gpu.split_again();
         if was_recorded || gpu.recorded_share().is_some() {
             self.sum_up_recorded_shares(change.at)
         } else {
@@ -230,66 +259,57 @@ impl Accounts {
         }
     }
 
-    /// Begins, changes or ends a holding.
-    fn hold(&mut self, gpu: Option<usize>, change: &Change<'_>) {
-        let mut groups = [0; OwnerKind::ALL.len()];
-        let is_recorded = change.process.is_some_and(|process| process.is_recorded);
-        if change.value.is_some() && self.counts_only_recorded && !is_recorded {
-            let names = OwnerKind::ALL.map(|_| Some("(other processes)".into()));
-            groups = self.groups_of(&Tenancy { names });
-        } else if change.value.is_some() {
-            let from_summary = change
-                .process
-                .map(Tenancy::from_summary)
-                .unwrap_or_default();
-            groups = self.groups_of(change.series.tenancy.as_deref().unwrap_or(&from_summary));
-        }
-        let holdings = &mut gpu
-            .map_or(&mut self.unplaced, |gpu| &mut self.gpus[gpu])
-            .holdings;
+    /// Adds, changes or removes a holder.
+    fn change_holder(&mut self, gpu: Option<usize>, change: Change) {
+        let groups = change.value.map(|_| self.groups_of(change));
+        let holders = gpu.map_or(&mut self.unplaced, |gpu| &mut self.gpus[gpu].holders);
         let mut load_percent = None;
-        if let Some(earlier) = holdings
+        if let Some(earlier) = holders
             .iter()
-            .position(|holding| holding.series == change.position)
+            .position(|holder| holder.series == change.series)
         {
-            let earlier = holdings.swap_remove(earlier);
-            load_percent = earlier.claim.load_percent;
+            let earlier = holders.swap_remove(earlier);
+            load_percent = earlier.usage.load_percent;
             for group in earlier.groups {
-                self.groups[group].add_memory(-earlier.claim.memory_bytes, change.at);
+                self.groups[group].add_memory(-earlier.usage.memory_bytes, change.at);
             }
         }
-        let Some(memory_bytes) = change.value else {
+        let (Some(memory_bytes), Some(groups)) = (change.value, groups) else {
             return;
         };
         for group in groups {
             self.groups[group].add_memory(memory_bytes, change.at);
         }
-        holdings.push(Holding {
-            series: change.position,
-            process: change.series.process,
+        holders.push(HolderAccount {
+            series: change.series,
+            process: change.process,
             groups,
-            is_recorded,
-            claim: Claim {
+            is_recorded: change.is_recorded,
+            usage: GpuUse {
                 load_percent,
                 memory_bytes,
             },
-            share: 0.0,
         });
     }
 
-    fn groups_of(&mut self, tenancy: &Tenancy) -> [usize; OwnerKind::ALL.len()] {
-        let mut groups = [0; OwnerKind::ALL.len()];
-        for (kind, name) in tenancy.names.iter().enumerate() {
-            groups[kind] = *self
+    /// With only some processes chosen, all others are one group.
+    fn groups_of(&mut self, holder: Change) -> [usize; OwnerKind::ALL.len()] {
+        let is_other = !self.selection.pids.is_empty() && !holder.is_recorded;
+        std::array::from_fn(|position| {
+            let kind = OwnerKind::ALL[position];
+            let name = match &self.series[holder.series].owners {
+                _ if is_other => Some("(other processes)".into()),
+                Some(owners) => owners.get(kind).cloned(),
+                None => None,
+            };
+            *self
                 .group_positions
-                .entry((kind, name.clone()))
+                .entry((position, name.clone()))
                 .or_insert_with(|| {
-                    self.groups
-                        .push(Group::new(OwnerKind::ALL[kind], name.clone()));
+                    self.groups.push(Group::new(kind, name));
                     self.groups.len() - 1
-                });
-        }
-        groups
+                })
+        })
     }
 
     fn sum_up_recorded_shares(&mut self, at: Ticks) -> usize {
@@ -314,27 +334,32 @@ impl Accounts {
             + add_point(&mut self.together.watts, at, watts.unwrap_or(f64::NAN))
     }
 
-    /// With what is still held booked up to `end`.
-    pub fn groups(&self, end: Ticks) -> Vec<Group> {
-        let mut groups = self.groups.clone();
-        for (position, gpu) in self.gpus.iter().enumerate() {
-            gpu.clone().book(end, &mut groups, position);
+    pub fn balance(&self, end: Ticks) -> Balance {
+        let mut balance = Balance {
+            gpus: self.gpus.clone(),
+            groups: self.groups.clone(),
+        };
+        for (position, gpu) in balance.gpus.iter_mut().enumerate() {
+            gpu.book(end, &mut balance.groups, position);
         }
-        groups
+        balance
     }
 }
 
-fn sum_up(together: &mut Series, sum: &mut f64, change: &mut Change<'_>) -> usize {
-    let is_recorded = change.process.is_some_and(|process| process.is_recorded);
-    let value = change.value.filter(|_| is_recorded);
-    let earlier = std::mem::replace(&mut change.series.summed, value.unwrap_or(0.0));
+/// `summed` is what the changed series has added to `sum` so far.
+fn add_to_sum(sum: &mut Series, summed: &mut f64, change: Change) -> usize {
+    let value = change.value.filter(|_| change.is_recorded);
+    let earlier = std::mem::replace(summed, value.unwrap_or(0.0));
     if value.is_none() && earlier == 0.0 {
         return 0;
     }
-    *sum += change.series.summed - earlier;
-    add_point(together, change.at, *sum)
+    let total = sum.last.map_or(0.0, |last| last.value) + *summed - earlier;
+    add_point(sum, change.at, total)
 }
 
+/// Returns how many points it adds.
 fn add_point(series: &mut Series, at: Ticks, value: f64) -> usize {
-    series.append(Point { at, value })
+    let before = series.points.len();
+    series.push(Point { at, value });
+    series.points.len() - before
 }

@@ -125,10 +125,10 @@ fn record_holders(snapshot: &Snapshot, gpu: &Gpu, set: Set<'_>) {
             rank: holding.process.and_then(|process| process.info.rank),
             ..key(Metric::HolderMemory)
         };
-        set(memory_key, Some(holding.claim.memory_bytes));
+        set(memory_key, Some(holding.usage.memory_bytes));
         // A card's only holder has all of it, whatever its load.
-        if holdings.len() > 1 && holding.claim.load_percent.is_some() {
-            set(key(Metric::HolderLoad), holding.claim.load_percent);
+        if holdings.len() > 1 && holding.usage.load_percent.is_some() {
+            set(key(Metric::HolderLoad), holding.usage.load_percent);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The CPU time that a process had used by the time the profiler found it. No sample holds it.
 
-use crate::recording::run::Run;
+use crate::recording::builder::RunBuilder;
 use crate::recording::{Ticks, seconds};
 use crate::snapshot::panel::Metric;
 use crate::units::{NANOSECONDS_PER_SECOND, span};
@@ -24,11 +24,17 @@ impl EarlyCpu {
     }
 
     /// Spreads the time evenly from the process's start to `until`, where its samples begin.
-    pub fn spread(&mut self, run: &mut Run, process: usize, until: Ticks, period: Ticks) {
+    pub fn spread(
+        &mut self,
+        builder: &mut RunBuilder<'_>,
+        process: usize,
+        until: Ticks,
+        period: Ticks,
+    ) {
         let Some(cpu_seconds) = self.by_process.get_mut(&process).and_then(Option::take) else {
             return;
         };
-        let start = run.processes[process].start;
+        let start = builder.run.processes[process].start;
         if start < 0 {
             self.uncounted_seconds += cpu_seconds;
             return;
@@ -36,19 +42,19 @@ impl EarlyCpu {
         // A start time is coarse, and too short a stretch would make a spike.
         let start = start.min(until - period.max(1));
         let panel = Metric::ProcessCpu as usize;
-        let series = run.find_or_add_series(panel, Some(process), String::new(), String::new());
-        run.cover(start);
-        run.cover(until);
-        run.push(series, start, cpu_seconds / seconds(until - start) * 100.0);
-        run.close(series, until);
+        let series = builder.find_or_add_series(panel, Some(process), String::new(), String::new());
+        builder.run.cover(start);
+        builder.run.cover(until);
+        builder.push(series, start, cpu_seconds / seconds(until - start) * 100.0);
+        builder.close(series, until);
     }
 
     /// For the processes that ended before their first sample.
-    pub fn spread_for_ended(&mut self, run: &mut Run, period: Ticks) {
+    pub fn spread_for_ended(&mut self, builder: &mut RunBuilder<'_>, period: Ticks) {
         let waiting = self.by_process.iter().filter(|(_, time)| time.is_some());
         for process in Vec::from_iter(waiting.map(|(&process, _)| process)) {
-            if let Some(end) = run.processes[process].end {
-                self.spread(run, process, end, period);
+            if let Some(end) = builder.run.processes[process].end {
+                self.spread(builder, process, end, period);
             }
         }
     }

@@ -6,7 +6,8 @@ use super::probe::ProbeKind;
 use super::processes::PidIndex;
 use super::samples::SampleReader;
 use super::schema;
-use crate::recording::run::{Mark, Run};
+use crate::recording::builder::RunBuilder;
+use crate::recording::run::Mark;
 use crate::wire::protobuf::ProtoMessage;
 use std::collections::BTreeMap;
 
@@ -42,7 +43,7 @@ impl FrameReader {
     /// The error is meant to follow the file's name.
     pub fn add(
         &mut self,
-        run: &mut Run,
+        builder: &mut RunBuilder<'_>,
         kind: ProbeKind,
         frame: ProtoMessage<'_>,
     ) -> Result<(), String> {
@@ -52,11 +53,11 @@ impl FrameReader {
         if kind != ProbeKind::Events && is_text {
             return Err(EARLIEST_FORMAT.into());
         }
-        self.clocks.align(kind, header, run.origin);
+        self.clocks.align(kind, header, builder.run.origin);
         match kind {
             ProbeKind::Events => {
                 for buffer in frame.list(schema::frame::EVENT_BUFFERS) {
-                    self.add_marks(run, buffer);
+                    self.add_marks(builder, buffer);
                 }
             }
             ProbeKind::Gpu => {
@@ -69,7 +70,7 @@ impl FrameReader {
             }
             ProbeKind::System | ProbeKind::Disk => {
                 for process in frame.list(schema::frame::PROCESSES) {
-                    let index = self.pids.add(run, &mut self.clocks, process);
+                    let index = self.pids.add(builder, &mut self.clocks, process);
                     if kind == ProbeKind::System {
                         let nanoseconds = process.unsigned(schema::process::CPU_BEFORE_TRACKING);
                         self.samples.early_cpu.announce(index, nanoseconds);
@@ -78,7 +79,7 @@ impl FrameReader {
             }
         }
         self.samples
-            .add_frame(run, &mut self.clocks, &mut self.pids, kind, frame);
+            .add_frame(builder, &mut self.clocks, &mut self.pids, kind, frame);
         Ok(())
     }
 
@@ -107,7 +108,7 @@ impl FrameReader {
         notes
     }
 
-    fn add_marks(&mut self, run: &mut Run, buffer: ProtoMessage<'_>) {
+    fn add_marks(&mut self, builder: &mut RunBuilder<'_>, buffer: ProtoMessage<'_>) {
         let domain = match buffer.unsigned(schema::event_buffer::DOMAIN) {
             schema::domain::GPU => Domain::Gpu,
             _ => Domain::Host,
@@ -120,7 +121,7 @@ impl FrameReader {
                 0 => None,
                 end_ns => Some(self.clocks.tick(domain, end_ns).max(start)),
             };
-            run.marks.push(Mark {
+            builder.run.marks.push(Mark {
                 name: region.name(schema::mark::NAME),
                 is_region: true,
                 start,
@@ -131,7 +132,7 @@ impl FrameReader {
             let start = self
                 .clocks
                 .tick(domain, event.unsigned(schema::mark::START));
-            run.marks.push(Mark {
+            builder.run.marks.push(Mark {
                 name: event.name(schema::mark::NAME),
                 is_region: false,
                 start,
@@ -192,15 +193,15 @@ mod tests {
         ];
         crate::fuzz::check(&[frame.concat()], |bytes| {
             let mut reader = FrameReader::new(Catalog::new(ProtoMessage::default()));
-            let mut run = Run::new();
+            let mut builder = RunBuilder::default();
             if let Some(frame) = ProtoMessage::parse(bytes) {
                 for kind in (1..=4).filter_map(ProbeKind::numbered) {
-                    let _ = reader.add(&mut run, kind, frame);
+                    let _ = reader.add(&mut builder, kind, frame);
                 }
             }
-            run.notes.extend(reader.describe_losses());
-            reader.samples.close_all(&mut run);
-            page::data(&Summary::of(&run), Default::default())
+            builder.run.notes.extend(reader.describe_losses());
+            reader.samples.close_all(&mut builder);
+            page::data(&Summary::of(&builder.run), Default::default())
         });
     }
 }

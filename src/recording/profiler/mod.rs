@@ -9,10 +9,9 @@ mod processes;
 mod samples;
 mod schema;
 
-use super::progress::OnProgress;
-use super::run::Run;
-use super::seconds;
-use super::window::Coverage;
+use super::builder::{KeptPoints, RunBuilder};
+use super::selection::Coverage;
+use super::{OnProgress, seconds};
 use crate::os::{clock, files};
 use crate::text;
 use crate::time::Timestamp;
@@ -57,18 +56,18 @@ fn read_manifest(path: &Path) -> Result<Vec<u8>, String> {
 }
 
 /// Sets what the manifest says about the whole run.
-fn describe_run(run: &mut Run, manifest: ProtoMessage<'_>) {
+fn describe_run(builder: &mut RunBuilder<'_>, manifest: ProtoMessage<'_>) {
     let unix_seconds =
         manifest.unsigned(schema::manifest::START_UNIX_NS) as f64 / NANOSECONDS_PER_SECOND;
-    run.origin = Timestamp {
+    builder.run.origin = Timestamp {
         unix_seconds,
         offset_seconds: clock::local_offset(unix_seconds),
     };
     let hostname = manifest.name(schema::manifest::HOSTNAME);
-    run.hostname = Some(hostname).filter(|name| !name.is_empty());
+    builder.run.hostname = Some(hostname).filter(|name| !name.is_empty());
     for check in manifest.list(schema::manifest::CHECKS) {
         if check.unsigned(schema::check::IS_DEGRADED) != 0 {
-            run.note(format!(
+            builder.run.note(format!(
                 "The profiler was limited by {}: {}. {}",
                 check.name(schema::check::NAME),
                 check.name(schema::check::OBSERVED),
@@ -79,14 +78,15 @@ fn describe_run(run: &mut Run, manifest: ProtoMessage<'_>) {
 }
 
 impl Importer {
-    pub fn open(path: PathBuf, run: &mut Run) -> Result<Importer, String> {
+    pub fn open(path: PathBuf, builder: &mut RunBuilder<'_>) -> Result<Importer, String> {
         let bytes = read_manifest(&path)?;
         let manifest = ProtoMessage::parse(&bytes).unwrap_or_default();
         let folder = path.parent().unwrap_or(".".as_ref());
         let mut probes = Vec::new();
         for entry in manifest.list(schema::manifest::PROBES).take(MOST_PROBES) {
             if let Some(probe) = ProbeFile::new(entry, folder) {
-                run.cost.probe(probe.kind.name()).hz = entry.unsigned(schema::probe::HZ) as f64;
+                builder.run.cost.probe(probe.kind.name()).hz =
+                    entry.unsigned(schema::probe::HZ) as f64;
                 probes.push(probe);
             }
         }
@@ -96,7 +96,7 @@ impl Importer {
                 text::path(&path)
             ));
         }
-        describe_run(run, manifest);
+        describe_run(builder, manifest);
         let catalog = Catalog::new(manifest.message(schema::manifest::CATALOG));
         Ok(Importer {
             path,
@@ -120,12 +120,12 @@ impl Importer {
 
     /// Reads the whole run once, because nothing else says when it ends.
     pub fn coverage(&self, origin: Timestamp) -> Coverage {
-        let mut whole = Run::new();
+        let mut whole = RunBuilder::new(Default::default(), KeptPoints::None, None);
         // The real reading will report any error.
         if let Ok(mut importer) = Importer::open(self.path.clone(), &mut whole) {
             let _ = importer.advance(&mut whole, &mut |_, _| {});
         }
-        let span = whole.span();
+        let span = whole.run.span();
         Coverage {
             origin,
             start: origin.unix_seconds + seconds(span.start),
@@ -134,7 +134,11 @@ impl Importer {
     }
 
     /// Reads the frames that are new, and returns the bytes read in all.
-    pub fn advance(&mut self, run: &mut Run, progress: OnProgress<'_>) -> Result<u64, String> {
+    pub fn advance(
+        &mut self,
+        builder: &mut RunBuilder<'_>,
+        progress: OnProgress<'_>,
+    ) -> Result<u64, String> {
         let files = Vec::from_iter(self.probes.iter().map(ProbeFile::open));
         let total = files.iter().flatten().map(|file| file.size).sum();
         let mut done = self.probes.iter().map(|probe| probe.bytes_read).sum();
@@ -145,21 +149,26 @@ impl Importer {
                 match ProtoMessage::parse(&raw.bytes) {
                     Some(frame) => self
                         .frames
-                        .add(run, probe.kind, frame)
+                        .add(builder, probe.kind, frame)
                         .map_err(|problem| format!("{name} {problem}"))?,
                     None => {
-                        run.note(format!("Skipped a damaged frame of {name}."));
-                        self.frames.samples.close_probe(run, probe.kind);
+                        builder
+                            .run
+                            .note(format!("Skipped a damaged frame of {name}."));
+                        self.frames.samples.close_probe(builder, probe.kind);
                     }
                 }
                 done += raw.end - probe.bytes_read;
                 probe.bytes_read = raw.end;
-                run.cost.probe(probe.kind.name()).bytes = raw.end;
+                builder.run.cost.probe(probe.kind.name()).bytes = raw.end;
                 progress(done, total);
             }
         }
-        self.frames.samples.close_silent(run);
-        run.cost.seconds = run.extent.map_or(0.0, |extent| seconds(extent.length()));
+        self.frames.samples.close_silent(builder);
+        builder.run.cost.seconds = builder
+            .run
+            .extent
+            .map_or(0.0, |extent| seconds(extent.length()));
         Ok(done)
     }
 
@@ -180,11 +189,11 @@ impl Importer {
         notes
     }
 
-    pub fn finish(&mut self, run: &mut Run) {
+    pub fn finish(&mut self, builder: &mut RunBuilder<'_>) {
         for note in self.pending_notes() {
-            run.note(note);
+            builder.run.note(note);
         }
-        self.frames.samples.close_all(run);
-        run.has_ended = true;
+        self.frames.samples.close_all(builder);
+        builder.run.has_ended = true;
     }
 }

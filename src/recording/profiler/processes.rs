@@ -3,7 +3,8 @@
 use super::clocks::{Clocks, Domain};
 use super::schema;
 use crate::recording::Ticks;
-use crate::recording::run::{Origin, RecordedProcess, Run};
+use crate::recording::builder::RunBuilder;
+use crate::recording::run::{Origin, RecordedProcess};
 use crate::units::{Pid, ProcessId};
 use crate::wire::protobuf::ProtoMessage;
 use std::collections::BTreeMap;
@@ -21,21 +22,27 @@ pub struct PidIndex {
 impl PidIndex {
     /// Adds a frame's description of a process to the run. Later frames describe it again.
     /// Returns its position in the run.
-    pub fn add(&mut self, run: &mut Run, clocks: &mut Clocks, tracked: ProtoMessage<'_>) -> usize {
+    pub fn add(
+        &mut self,
+        builder: &mut RunBuilder<'_>,
+        clocks: &mut Clocks,
+        tracked: ProtoMessage<'_>,
+    ) -> usize {
         let pid = tracked.unsigned(schema::process::PID) as Pid;
         let born = tracked.unsigned(schema::process::START);
         let start = match born {
             0 => UNKNOWN_START,
             _ => clocks.tick(Domain::Host, born),
         };
-        let index = run.find_or_add_process(ProcessId { pid, born }, start);
+        let index = builder.find_or_add_process(ProcessId { pid, born }, start);
         let same_pid = self.by_pid.entry(pid).or_default();
         if !same_pid.contains(&index) {
-            let older = same_pid.partition_point(|&other| run.processes[other].start <= start);
+            let older =
+                same_pid.partition_point(|&other| builder.run.processes[other].start <= start);
             same_pid.insert(older, index);
         }
 
-        let process = &mut run.processes[index];
+        let process = &mut builder.run.processes[index];
         let parent = tracked.unsigned(schema::process::PARENT);
         if process.parent.is_none() && parent != 0 {
             process.parent = Some(parent as Pid);
@@ -53,13 +60,13 @@ impl PidIndex {
     }
 
     /// The newest process with that PID that had started by then. Adds one if there is none.
-    pub fn process_at(&mut self, run: &mut Run, pid: Pid, at: Ticks) -> usize {
+    pub fn process_at(&mut self, builder: &mut RunBuilder<'_>, pid: Pid, at: Ticks) -> usize {
         let same_pid = self
             .by_pid
             .entry(pid)
-            .or_insert_with(|| vec![run.find_or_add_process(ProcessId { pid, born: 0 }, at)]);
+            .or_insert_with(|| vec![builder.find_or_add_process(ProcessId { pid, born: 0 }, at)]);
         let oldest = same_pid[0];
-        let has_started = |index: &usize| run.processes[*index].start <= at;
+        let has_started = |index: &usize| builder.run.processes[*index].start <= at;
         same_pid
             .iter()
             .copied()

@@ -6,7 +6,7 @@ use super::early_cpu::EarlyCpu;
 use super::probe::ProbeKind;
 use super::processes::PidIndex;
 use super::schema;
-use crate::recording::run::Run;
+use crate::recording::builder::RunBuilder;
 use crate::recording::{LARGEST_VALUE, Ticks, ticks};
 use crate::snapshot::panel::{Metric, Timing};
 use crate::text::clean_name;
@@ -57,7 +57,7 @@ struct SampleLayout {
 
 impl SampleLayout {
     fn new(
-        run: &mut Run,
+        builder: &mut RunBuilder<'_>,
         catalog: &Catalog,
         kind: ProbeKind,
         subject: Subject,
@@ -78,7 +78,10 @@ impl SampleLayout {
             subject,
             period: ticks(1.0 / hz as f64),
             cores: header.unsigned(schema::header::CORES),
-            columns: names.iter().map(|name| catalog.column(name, run)).collect(),
+            columns: names
+                .iter()
+                .map(|name| catalog.column(name, &mut builder.run))
+                .collect(),
             names,
         }
     }
@@ -110,13 +113,21 @@ struct SampleOwner<'a> {
 }
 
 impl SampleOwner<'_> {
-    fn find_or_add_series(self, run: &mut Run, subject: Subject, column: &SampleColumn) -> usize {
+    fn find_or_add_series(
+        self,
+        builder: &mut RunBuilder<'_>,
+        subject: Subject,
+        column: &SampleColumn,
+    ) -> usize {
         let label = match subject {
             Subject::Gpu => format!("GPU {}", self.number),
             Subject::Disk => clean_name(self.disk),
             Subject::Host | Subject::Process => String::new(),
         };
-        run.find_or_add_series(column.panel, self.process, label, column.variant.clone())
+        let position =
+            builder.find_or_add_series(column.panel, self.process, label, column.variant.clone());
+        builder.run.series[position].is_of_gpu = matches!(subject, Subject::Gpu);
+        position
     }
 }
 
@@ -172,7 +183,7 @@ impl SampleReader {
 
     pub fn add_frame(
         &mut self,
-        run: &mut Run,
+        builder: &mut RunBuilder<'_>,
         clocks: &mut Clocks,
         pids: &mut PidIndex,
         kind: ProbeKind,
@@ -183,7 +194,7 @@ impl SampleReader {
             _ => Domain::Host,
         };
         for &(subject, field) in sample_fields(kind) {
-            let layout = SampleLayout::new(run, &self.catalog, kind, subject, frame);
+            let layout = SampleLayout::new(builder, &self.catalog, kind, subject, frame);
             // Finding a series by its names is slow, so it is done once a frame for each column.
             let mut series_by_owner = BTreeMap::new();
             for sample in frame.list(field) {
@@ -193,17 +204,17 @@ impl SampleReader {
                     ..SampleOwner::default()
                 };
                 if subject == Subject::Process {
-                    owner.process = Some(pids.process_at(run, owner.number as Pid, at));
+                    owner.process = Some(pids.process_at(builder, owner.number as Pid, at));
                 } else if subject == Subject::Disk {
                     owner.disk = sample.message(schema::sample::SUBJECT).bytes();
                 }
-                run.cover(at);
-                run.cost.probe(kind.name()).samples += 1;
+                builder.run.cover(at);
+                builder.run.cost.probe(kind.name()).samples += 1;
                 let known_series = series_by_owner.entry(owner).or_default();
-                self.add_values(run, &layout, owner, known_series, sample, at);
+                self.add_values(builder, &layout, owner, known_series, sample, at);
             }
             if kind == ProbeKind::System && subject == Subject::Process {
-                self.early_cpu.spread_for_ended(run, layout.period);
+                self.early_cpu.spread_for_ended(builder, layout.period);
             }
         }
     }
@@ -211,7 +222,7 @@ impl SampleReader {
     /// `known_series` holds the owner's series for each column, as far as they have been looked up.
     fn add_values(
         &mut self,
-        run: &mut Run,
+        builder: &mut RunBuilder<'_>,
         layout: &SampleLayout,
         owner: SampleOwner<'_>,
         known_series: &mut Vec<Option<usize>>,
@@ -234,8 +245,8 @@ impl SampleReader {
                 known_series.resize(index + 1, None);
             }
             let series = *known_series[index]
-                .get_or_insert_with(|| owner.find_or_add_series(run, layout.subject, column));
-            run.series[series].ceiling = self.ceiling(layout, owner, name, column);
+                .get_or_insert_with(|| owner.find_or_add_series(builder, layout.subject, column));
+            builder.run.series[series].ceiling = self.ceiling(layout, owner, name, column);
             let value = value * column.factor;
             let value = if value.abs() < LARGEST_VALUE {
                 value
@@ -246,9 +257,9 @@ impl SampleReader {
                 && let Some(process) = owner.process
             {
                 self.early_cpu
-                    .spread(run, process, at - layout.period, layout.period);
+                    .spread(builder, process, at - layout.period, layout.period);
             }
-            self.add_point(run, layout, series, at, value);
+            self.add_point(builder, layout, series, at, value);
         }
     }
 
@@ -276,31 +287,31 @@ impl SampleReader {
 
     fn add_point(
         &mut self,
-        run: &mut Run,
+        builder: &mut RunBuilder<'_>,
         layout: &SampleLayout,
         series: usize,
         at: Ticks,
         value: f64,
     ) {
-        self.latest.resize(run.series.len(), None);
+        self.latest.resize(builder.run.series.len(), None);
         let mut before = self.latest[series].replace(LatestSample {
             kind: layout.kind,
             at,
             patience: layout.patience(),
         });
         if let Some(stale) = before.take_if(|before| at - before.at > layout.longest_step()) {
-            run.close(series, stale.at);
+            builder.close(series, stale.at);
         }
-        let holds_from = match run.panels[run.series[series].panel].timing {
+        let holds_from = match builder.run.panels[builder.run.series[series].panel].timing {
             Timing::Mean => before.map_or(at - layout.period, |before| before.at),
             Timing::Level => at,
         };
-        run.cover(holds_from);
-        run.push(series, holds_from, value);
+        builder.run.cover(holds_from);
+        builder.push(series, holds_from, value);
     }
 
     /// Ends each series that has been silent for too long while its probe went on.
-    pub fn close_silent(&mut self, run: &mut Run) {
+    pub fn close_silent(&mut self, builder: &mut RunBuilder<'_>) {
         let mut reached = [Ticks::MIN; ProbeKind::COUNT];
         for latest in self.latest.iter().flatten() {
             let reached = &mut reached[latest.kind as usize];
@@ -310,25 +321,25 @@ impl SampleReader {
             if let Some(latest) = *slot
                 && reached[latest.kind as usize] - latest.at > latest.patience
             {
-                run.close(series, latest.at);
+                builder.close(series, latest.at);
                 *slot = None;
             }
         }
     }
 
     /// After a frame has been lost, no sample may reach back over it.
-    pub fn close_probe(&mut self, run: &mut Run, kind: ProbeKind) {
+    pub fn close_probe(&mut self, builder: &mut RunBuilder<'_>, kind: ProbeKind) {
         for (series, slot) in self.latest.iter_mut().enumerate() {
             if let Some(latest) = slot.take_if(|latest| latest.kind == kind) {
-                run.close(series, latest.at);
+                builder.close(series, latest.at);
             }
         }
     }
 
-    pub fn close_all(&mut self, run: &mut Run) {
+    pub fn close_all(&mut self, builder: &mut RunBuilder<'_>) {
         for (series, slot) in self.latest.iter_mut().enumerate() {
             if let Some(latest) = slot.take() {
-                run.close(series, latest.at);
+                builder.close(series, latest.at);
             }
         }
     }

@@ -1,89 +1,82 @@
-//! From the lines of a recording to a [`Run`]. A line that cannot be read costs only itself.
+//! Turns the lines of a recording into [`Record`]s. A line that cannot be read costs only itself.
 
-mod declarations;
-mod events;
-mod marks;
-mod own_processes;
-mod presence;
-mod segment;
+mod objects;
+pub mod sample_line;
 mod times;
 
-use super::cost::Cost;
-use super::folding::{Folder, ProcessDetail};
 use super::header::{Header, Reason, without_padding};
-use super::run::{Run, RunPart};
-use super::{Ticks, sample_line};
-use crate::snapshot::panel::Timing;
-use crate::text::counted;
+use super::legacy::Legacy;
+use super::record::{Break, End, OnRecord, Record, Sample, SampleValue, Segment};
+use super::{Ticks, ticks};
 use crate::time::Timestamp;
-use crate::units::Pid;
-use crate::wire::json_object::Object;
-use events::EventReader;
-use marks::MarkReader;
-use own_processes::OwnProcesses;
-use presence::Presence;
-use segment::Segment;
-use std::collections::BTreeSet;
-use times::Verdict;
+use crate::wire::json_reader::Object;
+use objects::Axis;
+use times::{Times, Verdict};
 
 /// About ten years. A sample with a later time is damaged.
 const LATEST_SAMPLE_TICKS: f64 = 3e12;
-const MOST_PROBES: usize = 16;
+/// Series are numbered in order, so a number further ahead than this is damage.
+const MAX_NUMBERS_SKIPPED: usize = 4096;
+/// Origins are rounded when they are written, so the next file can seem to begin this far off.
+const ROUNDING_ERROR: Ticks = 1;
+/// A smaller overlap of two segments is not blamed on the clock.
+const HARMLESS_OVERLAP_SECONDS: f64 = 0.01;
 
-/// The methods that read one line return `None` if that line is damaged.
+/// Reads the files of one run, in order. Its private methods return `None` for a damaged line.
 #[derive(Default)]
-pub struct RecordingReader {
-    segment: Option<Segment>,
-    presence: Presence,
-    folder: Folder,
-    events: EventReader,
-    marks: MarkReader,
-    own_processes: OwnProcesses,
-    damaged_lines: usize,
-    /// The current sample. It is kept for its memory.
-    sample: Sample,
-    /// One whose time may be damaged. It waits for the next line that has a time.
-    doubtful: Option<Sample>,
-}
-
-#[derive(Default)]
-struct Sample {
-    /// In the run's ticks.
-    at: Ticks,
-    length: Ticks,
-    /// As they stand in the line: the time, the length, and then each series with its value.
+pub struct Reader {
+    /// The clock time of the run's tick 0. The first header sets it, unless it was given.
+    origin: Option<Timestamp>,
+    /// The latest time so far.
+    latest: Ticks,
+    segment: Option<OpenSegment>,
+    legacy: Legacy,
+    /// Lines that were skipped since the last [`Reader::end_file`].
+    pub damaged_lines: usize,
+    /// A sample whose time may be damaged. It waits for the next line that has a time.
+    doubtful: Option<ParsedSample>,
+    /// Buffers that each sample uses again.
     numbers: Vec<f64>,
+    values: Vec<SampleValue>,
 }
 
-impl RecordingReader {
-    pub fn new(detail: ProcessDetail) -> RecordingReader {
-        let mut reader = RecordingReader::default();
-        reader.folder.detail = detail;
-        reader
+/// The lines from the latest header on.
+struct OpenSegment {
+    axis: Axis,
+    /// By the number of the series.
+    is_declared: Vec<bool>,
+    times: Times,
+    has_end_line: bool,
+}
+
+struct ParsedSample {
+    sample: Sample,
+    /// None of its values had to be left out.
+    is_whole: bool,
+}
+
+impl Reader {
+    /// A reader whose times count from `origin`.
+    pub fn counting_from(origin: Timestamp) -> Reader {
+        Reader {
+            origin: Some(origin),
+            ..Reader::default()
+        }
     }
 
-    /// Takes those that `--pid` had in files that are not read.
-    pub fn inherit_descendants(&mut self, living: BTreeSet<Pid>) {
-        self.own_processes = OwnProcesses::continuing(living);
-    }
-
-    /// Fails only on a newer format.
-    pub fn feed(&mut self, run: &mut Run, line: &[u8]) -> Result<(), String> {
+    /// Reads one line. Fails only if it is the header of a newer format.
+    pub fn feed(&mut self, line: &[u8], on_record: OnRecord<'_>) -> Result<(), String> {
         let line = without_padding(line);
         let outcome = match line.first() {
             None => return Ok(()),
-            Some(b'[') => self.read_sample(run, line),
-            Some(_) => {
-                let mut object = Object::EMPTY;
-                match object
-                    .parse(line)
-                    .and_then(|()| object.get("type").raw_string())
-                {
-                    Some(b"header") => self.read_header(run, Header::parse(line)?, &object),
-                    Some(kind) => self.read_object(run, kind, &object),
-                    None => None,
+            Some(b'[') => self.read_sample(line, on_record),
+            Some(_) => match Object::parse(line) {
+                Some(object) if object.get("type").is("header") => {
+                    Header::parse(line)?.map(|header| self.read_header(header, &object, on_record))
                 }
-            }
+                Some(object) => self.read_object(&object, on_record),
+                None => None,
+            },
         };
         if outcome.is_none() {
             self.damaged_lines += 1;
@@ -91,211 +84,184 @@ impl RecordingReader {
         Ok(())
     }
 
-    /// Says how many lines of the current file were skipped, if any were.
-    pub fn describe_damage(&self, file: &str) -> Option<String> {
-        let lines = counted(self.damaged_lines, "torn or damaged line");
-        (self.damaged_lines > 0).then(|| format!("Skipped {lines} of {file}."))
+    /// Call this after a file's last line. Returns how many of its lines were skipped.
+    pub fn end_file(&mut self, on_record: OnRecord<'_>) -> usize {
+        self.resolve_doubt(None, on_record);
+        std::mem::take(&mut self.damaged_lines)
     }
 
-    pub fn end_file(&mut self, run: &mut Run, file: &str) {
-        self.resolve_doubt(run, None);
-        if let Some(note) = self.describe_damage(file) {
-            run.note(note);
-        }
-        self.damaged_lines = 0;
-    }
-
-    /// Call this after the last line.
-    pub fn finish(&mut self, run: &mut Run) {
-        self.resolve_doubt(run, None);
-        if let Some(segment) = self.end_segment(run)
-            && !segment.has_end_line
-        {
-            let time = run.time(run.latest());
-            run.note(format!(
-                "The recording breaks off at {time}: it is still running, or was killed, \
-                 or its disk was full. All that was written is shown."
-            ));
-        }
-        if run.has_ended {
-            self.marks.end_open_regions(run);
-        }
-        self.presence.finish(run);
-        self.folder.finish(run);
-    }
-
-    fn end_segment(&mut self, run: &mut Run) -> Option<Segment> {
-        let segment = self.segment.take()?;
-        let mut series = segment.series.iter().flatten().copied();
-        self.presence
-            .end_segment(run, &mut self.folder, &mut series);
-        Some(segment)
-    }
-
-    fn read_header(
-        &mut self,
-        run: &mut Run,
-        header: Option<Header>,
-        line: &Object<'_>,
-    ) -> Option<()> {
-        let header = header?;
-        self.resolve_doubt(run, None);
-        let shift = match self.end_segment(run) {
-            Some(earlier) => self.cross_boundary(run, &earlier, header),
-            None => {
-                begin_run(run, header);
-                0
-            }
+    fn read_header(&mut self, header: Header, line: &Object<'_>, on_record: OnRecord<'_>) {
+        self.resolve_doubt(None, on_record);
+        let run_origin = *self.origin.get_or_insert(header.origin);
+        let distance = ticks(header.origin.unix_seconds - run_origin.unix_seconds);
+        let earlier = self.segment.take();
+        let break_before = earlier.as_ref().and_then(|earlier| {
+            earlier.break_before(header, distance + header.first_tick - self.latest)
+        });
+        let shift = match (&break_before, &earlier) {
+            (Some(gap), _) => (-gap.length).max(0),
+            (None, Some(earlier)) => earlier.axis.shift,
+            (None, None) => 0,
         };
-        let mut segment = Segment::new(run, header, shift);
-        segment.knows_holders = line.get("holders").is_true();
-        if segment.knows_holders && run.window.since >= Some(segment.offset + header.first_tick) {
-            // What older files lack lies before the window.
-            run.accounts.lacks_holders = false;
-        }
-        let is_start = header.reason == Some(Reason::Start);
-        if is_start {
-            self.own_processes = OwnProcesses::default();
-        }
-        if is_start || run.parts.is_empty() {
-            self.marks.end_open_regions(run);
-            let command = line.get("command").name();
-            let end = run.latest();
-            if let Some(earlier) = run.parts.last_mut() {
-                earlier.end = Some(end);
+        let axis = Axis {
+            run_origin,
+            offset: distance + shift,
+            shift,
+        };
+        let start = axis.offset + header.first_tick;
+        self.latest = if earlier.is_some() {
+            self.latest.max(start)
+        } else {
+            start
+        };
+        self.segment = Some(OpenSegment {
+            axis,
+            is_declared: Vec::new(),
+            times: Times::beginning_at(start),
+            has_end_line: false,
+        });
+        let segment = Segment {
+            run_origin,
+            recorder_origin: axis.offset,
+            start,
+            reason: header.reason,
+            break_before,
+            hostname: line.get("hostname").name(),
+            command: line.get("command").name(),
+            has_own_processes: line.get("tree").is_true(),
+            has_holders: line.get("holders").is_true(),
+        };
+        self.legacy.complete(Record::Segment(segment), on_record);
+    }
+
+    fn read_object(&mut self, line: &Object<'_>, on_record: OnRecord<'_>) -> Option<()> {
+        let segment = self.segment.as_mut()?;
+        let axis = segment.axis;
+        let record = match line.get("type").raw_string()? {
+            b"series" => {
+                let series = objects::series(line, axis)?;
+                segment.declare(series.number)?;
+                Record::Series(series)
             }
-            run.parts.push(RunPart {
-                end: None,
-                start: segment.offset + header.first_tick,
-                is_whole: is_start,
-                has_own_processes: command.is_some() || line.get("tree").is_true(),
-                command,
-                exit_status: None,
-            });
-        }
-        run.cover(segment.offset + header.first_tick);
-        self.presence.begin_segment(run.latest());
-        run.hostname = line.get("hostname").name();
-
-        run.has_ended = false;
-
-        self.segment = Some(segment);
+            b"process" => Record::Process(objects::process(line, axis)?),
+            b"exit" => objects::exit(line, axis)?,
+            b"event" => Record::Event {
+                event: objects::event(line, axis)?,
+                burst: objects::burst(line),
+            },
+            b"cleared" => Record::Cleared(objects::event(line, axis)?),
+            b"mark" => objects::mark(line, axis)?,
+            b"cost" => Record::Cost(objects::cost(line)?),
+            b"end" => return self.read_end(line, axis.time(line.get("t"))?, on_record),
+            // A later release may add kinds of line without changing the version.
+            _ => return Some(()),
+        };
+        self.legacy.complete(record, on_record);
         Some(())
     }
 
-    /// Returns the shift of the next segment.
-    fn cross_boundary(&mut self, run: &mut Run, segment: &Segment, next: Header) -> Ticks {
-        let Some(interruption) = segment.break_before(run, next) else {
-            return segment.shift;
-        };
-        run.note(interruption.note(run));
-        self.presence.close_series(run);
-        self.events.forget_burst();
-        interruption.overlap()
+    fn read_end(&mut self, line: &Object<'_>, at: Ticks, on_record: OnRecord<'_>) -> Option<()> {
+        self.resolve_doubt(Some(at), on_record);
+        let segment = self.segment.as_mut()?;
+        segment.has_end_line = true;
+        let at = segment.times.confirms(at, None).then_some(at);
+        on_record(Record::End(End {
+            at,
+            is_continued: line.get("continued").is_true(),
+            exit_status: line.get("status").unsigned(),
+        }));
+        self.latest = self.latest.max(at?);
+        Some(())
     }
 
-    fn read_sample(&mut self, run: &mut Run, line: &[u8]) -> Option<()> {
-        sample_line::parse(line, &mut self.sample.numbers)?;
-        let [at, length, ..] = self.sample.numbers[..] else {
-            return None;
-        };
-        let length = sample_ticks(length.min(at))?;
-        let at = sample_ticks(at)? + self.segment.as_ref()?.offset;
-        self.resolve_doubt(run, Some(at));
-
-        let mut sample = std::mem::take(&mut self.sample);
-        sample.at = at;
-        sample.length = length;
-        let outcome = match self.segment.as_ref()?.times.judge(at, length) {
-            Verdict::Plausible => self.apply(run, &sample),
+    fn read_sample(&mut self, line: &[u8], on_record: OnRecord<'_>) -> Option<()> {
+        let parsed = self.parse_sample(line)?;
+        let Sample { at, length, .. } = parsed.sample;
+        self.resolve_doubt(Some(at), on_record);
+        match self.segment.as_ref()?.times.judge(at, length) {
+            Verdict::Plausible => self.accept(parsed, on_record),
             Verdict::Damaged => None,
             Verdict::Doubtful => {
-                self.doubtful = Some(sample);
-                return Some(());
+                self.doubtful = Some(parsed);
+                Some(())
             }
+        }
+    }
+
+    fn parse_sample(&mut self, line: &[u8]) -> Option<ParsedSample> {
+        let segment = self.segment.as_ref()?;
+        sample_line::parse(line, &mut self.numbers)?;
+        let [at, length, ref pairs @ ..] = self.numbers[..] else {
+            return None;
         };
-        self.sample = sample;
-        outcome
+        let mut sample = Sample {
+            at: sample_ticks(at)? + segment.axis.offset,
+            length: sample_ticks(length.min(at))?,
+            values: std::mem::take(&mut self.values),
+        };
+        sample.values.clear();
+        for &[number, value] in pairs.as_chunks().0 {
+            let series = number as usize;
+            if number >= 0.0 && segment.is_declared.get(series) == Some(&true) {
+                sample.values.push(SampleValue { series, value });
+            }
+        }
+        let is_whole = sample.values.len() * 2 == pairs.len();
+        Some(ParsedSample { sample, is_whole })
     }
 
     /// `next` is the time that follows the doubtful sample, if any does.
-    fn resolve_doubt(&mut self, run: &mut Run, next: Option<Ticks>) {
-        let Some(sample) = self.doubtful.take() else {
+    fn resolve_doubt(&mut self, next: Option<Ticks>, on_record: OnRecord<'_>) {
+        let Some(parsed) = self.doubtful.take() else {
             return;
         };
         let is_real = self
             .segment
             .as_ref()
-            .is_some_and(|segment| segment.times.confirms(sample.at, next));
-        if !is_real || self.apply(run, &sample).is_none() {
+            .is_some_and(|segment| segment.times.confirms(parsed.sample.at, next));
+        if !is_real || self.accept(parsed, on_record).is_none() {
             self.damaged_lines += 1;
         }
     }
 
-    fn apply(&mut self, run: &mut Run, sample: &Sample) -> Option<()> {
-        let segment = self.segment.as_mut()?;
-        let at = sample.at;
-        segment.times.accept(at);
-        run.cover(at);
-
-        let pairs = &sample.numbers[2..];
-        let mut is_whole = pairs.len().is_multiple_of(2);
-        for &[number, value] in pairs.as_chunks().0 {
-            let Some(handle) = segment.series_numbered(number) else {
-                is_whole = false;
-                continue;
-            };
-            // A process that has been folded or dropped can still have its series ended.
-            let Some(series) = run.series_at(handle) else {
-                continue;
-            };
-            match run.panels.as_slice()[series.panel].timing {
-                Timing::Mean => run.push(handle.index(), at - sample.length, value),
-                Timing::Level if value.is_nan() => run.close(handle.index(), at),
-                Timing::Level => run.push(handle.index(), at, value),
-            }
-        }
-        self.presence.after_sample(run, &mut self.folder);
-        self.folder.tidy(run);
-        if is_whole { Some(()) } else { None }
-    }
-
-    fn read_object(&mut self, run: &mut Run, kind: &[u8], line: &Object<'_>) -> Option<()> {
-        let segment = self.segment.as_ref()?;
-        match kind {
-            b"series" => self.read_series(run, line),
-            b"process" => self.read_process(run, line),
-            b"exit" => self.read_exit(run, line),
-            b"event" => self.events.read(run, line, segment.time(line.get("t"))?),
-            b"cleared" => EventReader::read_cleared(run, line, segment.time(line.get("t"))?),
-            b"mark" => self.marks.read(run, line, segment.shift),
-            b"cost" => read_cost(&mut run.cost, line),
-            b"end" => self.read_end(run, line),
-            // A later release may add kinds of line without changing the version.
-            _ => Some(()),
-        }
-    }
-
-    fn read_end(&mut self, run: &mut Run, line: &Object<'_>) -> Option<()> {
-        let at = self.segment.as_ref()?.time(line.get("t"))?;
-        self.resolve_doubt(run, Some(at));
-        let segment = self.segment.as_mut()?;
-        segment.has_end_line = true;
-        run.has_ended = !line.get("continued").is_true();
-        run.parts.last_mut()?.exit_status = line.get("status").unsigned();
-        segment.times.confirms(at, None).then(|| run.cover(at))
+    fn accept(&mut self, mut parsed: ParsedSample, on_record: OnRecord<'_>) -> Option<()> {
+        self.segment.as_mut()?.times.accept(parsed.sample.at);
+        self.latest = self.latest.max(parsed.sample.at);
+        self.legacy
+            .complete(Record::Sample(&mut parsed.sample), on_record);
+        self.values = parsed.sample.values;
+        parsed.is_whole.then_some(())
     }
 }
 
-fn begin_run(run: &mut Run, header: Header) {
-    // With a window, the origin has been set already.
-    if run.origin == Timestamp::default() {
-        run.origin = header.origin;
+impl OpenSegment {
+    fn declare(&mut self, number: usize) -> Option<()> {
+        if number > self.is_declared.len() + MAX_NUMBERS_SKIPPED {
+            return None;
+        }
+        if self.is_declared.len() <= number {
+            self.is_declared.resize(number + 1, false);
+        }
+        self.is_declared[number] = true;
+        Some(())
     }
-    if header.reason == Some(Reason::Rotation) && run.window.since.is_none() {
-        let note = "The recording began before this; \
-                    the files of that time are gone or were not given.";
-        run.note(note.into());
+
+    /// The break between this segment and the next, which begins `length` after its last time.
+    fn break_before(&self, next: Header, length: Ticks) -> Option<Break> {
+        let is_seamless = (length + self.axis.shift).abs() <= ROUNDING_ERROR;
+        let cause = match next.reason {
+            Some(Reason::Rotation) if is_seamless => return None,
+            _ if length < -ticks(HARMLESS_OVERLAP_SECONDS) => {
+                "the clock was set back, or two recordings overlap; \
+                 what follows is shown that much later"
+            }
+            Some(Reason::Pause) => "the recorder or the machine stood still",
+            Some(Reason::Clock) => "the clock was set",
+            Some(Reason::WriteFailure) => "the file could not be written",
+            _ if !self.has_end_line => "the recorder was killed, or the machine went down",
+            _ => "nothing was recorded",
+        };
+        Some(Break { length, cause })
     }
 }
 
@@ -304,24 +270,10 @@ fn sample_ticks(count: f64) -> Option<Ticks> {
     is_plausible.then_some(count as Ticks)
 }
 
-fn read_cost(cost: &mut Cost, line: &Object<'_>) -> Option<()> {
-    cost.seconds += line.get("seconds").number()?;
-    let cpu_seconds = line.get("cpu_seconds").number()?;
-    *cost.cpu_seconds.get_or_insert(0.0) += cpu_seconds;
-    for probe in line.get("probes").items().take(MOST_PROBES) {
-        let total = cost.probe(&probe.get("name").name()?);
-        total.hz = probe.get("hz").number()?;
-        let samples = probe.get("samples").unsigned()?;
-        let bytes = probe.get("bytes").unsigned()?;
-        total.samples = total.samples.saturating_add(samples);
-        total.bytes = total.bytes.saturating_add(bytes);
-    }
-    Some(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::recording::builder::RunBuilder;
     use crate::report::{page, summary::Summary};
 
     #[test]
@@ -336,13 +288,14 @@ mod tests {
             }
         }
         crate::fuzz::check(&[short.repeat(2), short], |bytes| {
-            let mut reader = RecordingReader::default();
-            let mut run = Run::new();
+            let mut reader = Reader::default();
+            let mut builder = RunBuilder::default();
             for line in bytes.split(|&byte| byte == b'\n') {
-                let _ = reader.feed(&mut run, line);
+                let _ = reader.feed(line, &mut |record| builder.add(record));
             }
-            reader.finish(&mut run);
-            page::data(&Summary::of(&run), Default::default())
+            reader.end_file(&mut |record| builder.add(record));
+            builder.finish();
+            page::data(&Summary::of(&builder.run), Default::default())
         });
     }
 }

@@ -1,6 +1,6 @@
 //! What the writer is told about a series.
 
-use crate::recording::tenancy::Tenancy;
+use crate::recording::owner_names::OwnerNames;
 use crate::snapshot::owner::Owner;
 use crate::snapshot::panel::Metric;
 use crate::units::ProcessId;
@@ -69,7 +69,7 @@ impl<'a> Key<'a> {
             out.field("ceiling", &ceiling);
         }
         if let Some(owner) = self.owner {
-            Tenancy::of(owner).write_fields(out);
+            OwnerNames::of(owner).write_fields(out);
             out.field("owner", &owner.summary());
         }
         if let Some(rank) = self.rank {

@@ -77,7 +77,7 @@ pub fn usage(run: &Run, usage: &Usage) -> String {
         add_name(&mut text, &row.addresses(run).join(" "));
         for figure in [
             row.time.map(|time| time.held_seconds),
-            row.time.and_then(|time| time.known_busy_seconds()),
+            row.time.and_then(|time| time.busy_seconds),
             row.time.and_then(|time| time.idle_share()),
             row.time.and_then(|time| time.joules),
             row.peak_memory.map(|peak| peak.0 as f64),

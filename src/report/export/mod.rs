@@ -4,7 +4,7 @@
 pub mod csv;
 pub mod perfetto;
 
-use crate::recording::run::Run;
+use crate::recording::run::{RecordedProcess, Run};
 use crate::recording::{Point, Series};
 
 pub trait Export {
@@ -13,6 +13,9 @@ pub trait Export {
 
     /// The points of one series come in order of time. Its last is a gap.
     fn add_point(&mut self, text: &mut String, run: &Run, series: &Series, point: Point);
+
+    /// Called for a process that the run will not keep.
+    fn add_process(&mut self, _text: &mut String, _run: &Run, _process: &RecordedProcess) {}
 
     /// Called once all has been read.
     fn close(&mut self, text: &mut String, run: &Run);

@@ -1,7 +1,7 @@
 //! `report --perfetto`: Trace Event JSON, on the wall clock.
 
 use super::Export;
-use crate::recording::run::Run;
+use crate::recording::run::{RecordedProcess, Run};
 use crate::recording::{Point, Series, Ticks, seconds, ticks};
 use crate::report::summary::Summary;
 use crate::units::Pid;
@@ -55,13 +55,31 @@ impl Export for Perfetto {
         self.add(text, "C", &name, pid, &[("ts", &at), ("args", &args)]);
     }
 
-    fn close(&mut self, text: &mut String, run: &Run) {
-        let summary = Summary::of(run);
-        let span = run.span();
-        let within_run = |start: Ticks, end: Option<Ticks>| {
-            [start, end.unwrap_or(span.end)]
-                .map(|at| microseconds(run, at.clamp(span.start, span.end)))
+    fn add_process(&mut self, text: &mut String, run: &Run, process: &RecordedProcess) {
+        for &position in &process.series {
+            self.gaps.remove(&run.series[position].serial);
+        }
+        let name = match process.rank {
+            Some(rank) => format!("{} (rank {rank})", process.name()),
+            None => process.name().into(),
         };
+        self.name_process(text, process.pid, &name);
+        let [start, end] = within_run(run, process.start, process.end);
+        let args = With(|out: &mut Writer| {
+            out.object(&[
+                ("parent", &process.parent.unwrap_or(0)),
+                ("user", &process.user.as_deref().unwrap_or_default()),
+                ("owner", &process.owner.as_deref().unwrap_or_default()),
+            ])
+        });
+        let fields: &Fields<'_> = &[("ts", &start), ("dur", &(end - start)), ("args", &args)];
+        self.add(text, "X", &name, process.pid, fields);
+    }
+
+    fn close(&mut self, text: &mut String, run: &Run) {
+        let summary = Summary::with_every_process(run);
+        let span = run.span();
+
         self.name_process(text, HOST_PID, &summary.title());
         for series in run.series.iter().filter(|series| series.process.is_none()) {
             // Every series ends a moment before its recording does.
@@ -73,33 +91,16 @@ impl Export for Perfetto {
                     text,
                     &counter_name(run, series),
                     pid,
-                    within_run(since, None),
+                    within_run(run, since, None),
                 );
             }
         }
-        for process in run
-            .processes
-            .iter()
-            .filter(|process| run.shows_process(process))
-        {
-            let name = match process.rank {
-                Some(rank) => format!("{} (rank {rank})", process.name()),
-                None => process.name().into(),
-            };
-            self.name_process(text, process.pid, &name);
-            let [start, end] = within_run(process.start, process.end);
-            let args = With(|out: &mut Writer| {
-                out.object(&[
-                    ("parent", &process.parent.unwrap_or(0)),
-                    ("user", &process.user.as_deref().unwrap_or_default()),
-                    ("owner", &process.owner.as_deref().unwrap_or_default()),
-                ])
-            });
-            let fields: &Fields<'_> = &[("ts", &start), ("dur", &(end - start)), ("args", &args)];
-            self.add(text, "X", &name, process.pid, fields);
+        let processes = run.processes.iter().filter(|process| process.folded == 0);
+        for process in processes.filter(|process| run.shows_process(process)) {
+            self.add_process(text, run, process);
         }
         for mark in &summary.marks {
-            let times = within_run(mark.start, mark.end);
+            let times = within_run(run, mark.start, mark.end);
             if mark.is_region {
                 self.add_stretch(text, &mark.name, HOST_PID, times);
             } else {
@@ -113,7 +114,7 @@ impl Export for Perfetto {
             }
         }
         for event in &summary.events {
-            let [at, _] = within_run(ticks(event.seconds), None);
+            let [at, _] = within_run(run, ticks(event.seconds), None);
             let args = With(|out: &mut Writer| out.object_with(|out| event_fields(out, event)));
             let fields: &Fields<'_> = &[("ts", &at), ("s", &"g"), ("args", &args)];
             self.add(text, "i", &event.finding.message, HOST_PID, fields);
@@ -173,7 +174,7 @@ impl Perfetto {
         if let Some(process) = series.process {
             return run.processes[process].pid;
         }
-        if !series.is_of_a_gpu() {
+        if !series.is_of_gpu {
             return HOST_PID;
         }
         let known = self.gpus.iter().position(|label| *label == series.label);
@@ -192,11 +193,7 @@ impl Perfetto {
 
 /// Such as `gpu-clock memory` or `disk nvme0n1 read`.
 fn counter_name(run: &Run, series: &Series) -> String {
-    let label = if series.is_of_a_gpu() {
-        ""
-    } else {
-        &series.label
-    };
+    let label = if series.is_of_gpu { "" } else { &series.label };
     let mut name = run.panels[series.panel].key.clone();
     for word in [label, &series.variant] {
         if !word.is_empty() {
@@ -204,6 +201,12 @@ fn counter_name(run: &Run, series: &Series) -> String {
         }
     }
     name
+}
+
+/// A stretch in microseconds, cut to the run. One without an end lasts until the run ends.
+fn within_run(run: &Run, start: Ticks, end: Option<Ticks>) -> [i64; 2] {
+    let span = run.span();
+    [start, end.unwrap_or(span.end)].map(|at| microseconds(run, at.clamp(span.start, span.end)))
 }
 
 /// The two are rounded apart, so that equal ticks are equally far from each other all through.

@@ -52,14 +52,7 @@ function processOf(run, { pid, at }) {
   return holders.findLast((process) => process.start <= at) ?? holders[0];
 }
 
-/**
- * The oldest recordings give no addresses, but a message names its GPU.
- * @type {(run: Run, event: RunEvent) => string | undefined}
- */
-function gpuLabelOf(run, { gpu, message }) {
-  const known = run.gpus.find(({ address }) => address !== null && address === gpu);
-  return known?.label ?? (gpu ? message.match(/\b[GN]PU \d+/)?.[0] : undefined);
-}
+
 
 /**
  * The keys of the process and the GPU that an event is about.
@@ -67,7 +60,7 @@ function gpuLabelOf(run, { gpu, message }) {
  */
 export function subjectsOf(run, event) {
   const process = processOf(run, event);
-  const subjects = [process && processKey(process), gpuLabelOf(run, event)];
+  const subjects = [process && processKey(process), event.gpuLabel ?? undefined];
   return subjects.filter((subject) => subject !== undefined);
 }
 

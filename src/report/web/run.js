@@ -28,6 +28,7 @@ import { decode, measure } from "./series.js";
  * @property {"info" | "warning" | "critical"} severity
  * @property {string} code
  * @property {string | null} gpu Its address.
+ * @property {string | null} gpuLabel
  * @property {number | null} pid
  * @property {string} message
  * @property {string[]} evidence
@@ -73,7 +74,6 @@ import { decode, measure } from "./series.js";
  * @property {number | null} cpuSeconds
  * @property {{ name: string, hz: number, samples: number, bytes: number }[]} probes
  * @property {Metric[]} panels
- * @property {{ label: string, address: string | null }[]} gpus
  * @property {Mark[]} marks
  * @property {RunEvent[]} events
  * @property {(Process | null)[]} processes

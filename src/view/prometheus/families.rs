@@ -80,7 +80,7 @@ pub struct TotalFamilies {
     pub pod: MetricFamily,
 }
 
-macro_rules! by_tenant {
+macro_rules! by_owner {
     ($name:literal, $help:literal) => {
         TotalFamilies {
             user: MetricFamily {
@@ -99,7 +99,7 @@ macro_rules! by_tenant {
     };
 }
 
-pub const HELD: TotalFamilies = by_tenant!("gpu_held_seconds_total", "GPU time held");
-pub const BUSY: TotalFamilies = by_tenant!("gpu_busy_seconds_total", "GPU time held and used");
-pub const IDLE: TotalFamilies = by_tenant!("gpu_idle_seconds_total", "GPU time held and not used");
-pub const ENERGY: TotalFamilies = by_tenant!("gpu_energy_joules_total", "Energy of the GPUs held");
+pub const HELD: TotalFamilies = by_owner!("gpu_held_seconds_total", "GPU time held");
+pub const BUSY: TotalFamilies = by_owner!("gpu_busy_seconds_total", "GPU time held and used");
+pub const IDLE: TotalFamilies = by_owner!("gpu_idle_seconds_total", "GPU time held and not used");
+pub const ENERGY: TotalFamilies = by_owner!("gpu_energy_joules_total", "Energy of the GPUs held");

@@ -12,7 +12,7 @@ use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::panel::Unit;
 use crate::snapshot::process::{Identity, Part};
 use crate::snapshot::server::Server;
-use crate::snapshot::totals::{Measure, Tenant, Total};
+use crate::snapshot::totals::{Measure, OwnerName, Total};
 use crate::units::NANOSECONDS_PER_SECOND;
 use families::*;
 use text::{Metrics, format_labels};
@@ -165,7 +165,7 @@ fn split_pod_name(name: &str) -> (&str, &str) {
 }
 
 fn add_total(metrics: &mut Metrics, total: &Total<'_>) {
-    let families = match total.key.measure {
+    let families = match total.measure {
         Measure::HeldSeconds => &HELD,
         Measure::BusySeconds => &BUSY,
         Measure::IdleSeconds => &IDLE,
@@ -173,10 +173,10 @@ fn add_total(metrics: &mut Metrics, total: &Total<'_>) {
     };
     let value = Some(total.value);
     metrics.shared_labels = format_labels(&[("gpu", &total.key.gpu)]);
-    match &total.key.tenant {
-        Tenant::User(user) => metrics.add(families.user, &[("user", user)], value),
-        Tenant::Job(job) => metrics.add(families.job, &[("slurm_job", job)], value),
-        Tenant::Pod(name) => {
+    match &total.key.owner {
+        OwnerName::User(user) => metrics.add(families.user, &[("user", user)], value),
+        OwnerName::Job(job) => metrics.add(families.job, &[("slurm_job", job)], value),
+        OwnerName::Pod(name) => {
             let (namespace, pod) = split_pod_name(name);
             let labels = [("pod", pod), ("namespace", namespace)];
             metrics.add(families.pod, &labels, value);

@@ -6,8 +6,6 @@ use crate::snapshot::process::Identity;
 use crate::units::{Bytes, Pid};
 
 pub const SMALLEST_JOB: Bytes = Bytes::mib(256);
-/// From this load on, a GPU counts as busy.
-pub const BUSY_PERCENT: f64 = 30.0;
 
 pub struct GpuReading<'a> {
     pub gpu: &'a Gpu,

@@ -1,8 +1,9 @@
 //! A model that holds GPU memory, but seems to run on the CPU.
 
-use super::job::{BUSY_PERCENT, GpuJob, GpuReading, JobRole};
+use super::job::{GpuJob, GpuReading, JobRole};
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
+use crate::snapshot::gpu::BUSY_PERCENT;
 use crate::units::{Bytes, span};
 
 const LEAST_MEMORY: Bytes = Bytes::gib(2);

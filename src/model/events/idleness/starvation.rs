@@ -1,9 +1,10 @@
 //! A GPU that idles because its job is held up by the CPU or by a disk.
 
-use super::job::{BUSY_PERCENT, GpuJob, GpuReading, JobRole};
+use super::job::{GpuJob, GpuReading, JobRole};
 use crate::model::events::CpuUse;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Cause, Code, Finding, Severity};
+use crate::snapshot::gpu::BUSY_PERCENT;
 use crate::snapshot::process::Identity;
 use crate::units::{Pid, span};
 use std::collections::BTreeMap;

@@ -1,62 +1,28 @@
 //! A recording or an imported run, in memory. Times are ticks since [`Run::origin`].
 
-mod places;
-mod values;
-
 use super::accounts::Accounts;
 use super::cost::Cost;
+use super::legacy::Lack;
 pub use super::recorded::{Mark, Origin, RecordedProcess, RunPart};
-use super::selection::Selection;
-use super::window::Window;
+use super::selection::{Selection, Window};
 use super::{Interval, Series, Ticks, seconds};
 use crate::snapshot::event::Event;
 use crate::snapshot::panel::{Metric, Panel};
 use crate::time::Timestamp;
-use crate::units::{Pid, ProcessId};
-use std::collections::BTreeMap;
-use std::num::NonZeroU32;
-pub use values::Sink;
 
 const MOST_PANELS: usize = 256;
 /// The notes on a damaged folder must not bury the report.
 const MOST_NOTES: usize = 20;
 
-/// What makes a series without a process the same in every file of a run.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct SeriesId {
-    panel: usize,
-    label: String,
-    variant: String,
-}
-
-/// Refers to a series for as long as that exists, though its place may be given to another.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SeriesHandle {
-    index: u32,
-    serial: NonZeroU32,
-}
-
-impl SeriesHandle {
-    pub fn index(self) -> usize {
-        self.index as usize
-    }
-}
-
-#[derive(Default)]
+/// What a report is made from. [`RunBuilder`](super::builder::RunBuilder) fills it in.
 pub struct Run {
     pub hostname: Option<String>,
     /// In order of time. An imported run has none.
     pub parts: Vec<RunPart>,
     pub selection: Selection,
-    /// Those of the selection that no process has had so far.
-    pub unseen_pids: Vec<Pid>,
     pub accounts: Accounts,
-    /// With one, the series keep no points.
-    pub sink: Option<Sink>,
-    /// The sink wants no more, so reading on is useless.
-    pub is_abandoned: bool,
-    has_exported: bool,
-    has_exported_start: bool,
+    /// What some of it does not say, because an older release recorded that.
+    pub lack: Option<Lack>,
     pub origin: Timestamp,
     pub window: Window<Ticks>,
     /// The first and the last time that anything was recorded, whatever the window.
@@ -77,27 +43,37 @@ pub struct Run {
     pub thinned_to: Option<Ticks>,
     /// Grows whenever earlier points change, so that a live page knows to fetch them again.
     pub generation: u64,
-    point_count: usize,
-    /// Added to the most points if the last thinning missed its aim. Without it, such a run would
-    /// be thinned again for every new point.
-    extra_points_allowed: usize,
-    /// The label of each GPU, by address.
-    gpu_labels: BTreeMap<String, String>,
-    process_indexes: BTreeMap<ProcessId, usize>,
-    series_indexes: BTreeMap<SeriesId, usize>,
-    /// Places in `processes` and `series` that can be used again.
-    vacant_processes: Vec<usize>,
-    vacant_series: Vec<usize>,
-    last_serial: u32,
-    /// The position of the process that was looked up last.
-    latest_process: usize,
+}
+
+impl Default for Run {
+    fn default() -> Run {
+        Run::new(Selection::default(), true)
+    }
 }
 
 impl Run {
-    pub fn new() -> Run {
+    /// An empty run. `keeps_points` applies to the sums over the recorded processes.
+    pub fn new(selection: Selection, keeps_points: bool) -> Run {
         Run {
+            hostname: None,
+            parts: Vec::new(),
+            accounts: Accounts::new(selection.clone(), keeps_points),
+            selection,
+            lack: None,
+            origin: Timestamp::default(),
+            window: Window::default(),
+            extent: None,
+            has_ended: false,
             panels: Metric::ALL.iter().map(|metric| metric.panel()).collect(),
-            ..Run::default()
+            series: Vec::new(),
+            processes: Vec::new(),
+            marks: Vec::new(),
+            events: Vec::new(),
+            cleared: Vec::new(),
+            cost: Cost::default(),
+            notes: Vec::new(),
+            thinned_to: None,
+            generation: 0,
         }
     }
 
@@ -140,15 +116,13 @@ impl Run {
             && self.is_on_chosen_gpu(process)
     }
 
-    /// An older recording does not say, so all of its processes count.
+    /// Where the recording does not say, every process counts.
     fn is_on_chosen_gpu(&self, process: &RecordedProcess) -> bool {
-        let mut roles = process.series.iter().map(|&series| &self.series[series]);
+        let mut series = process.series.iter().map(|&series| &self.series[series]);
         self.selection.gpus.is_empty()
             || self.parts.is_empty()
-            || self.accounts.lacks_holders
-            || roles.any(|series| {
-                series.is_hidden() && self.selection.has_gpu(&series.label, series.gpu.as_deref())
-            })
+            || self.lack.is_some()
+            || series.any(|series| series.is_hidden() && self.selection.has_gpu_of(series))
     }
 
     /// Whether it is one to show, of a GPU or a process that was chosen.
@@ -156,10 +130,7 @@ impl Run {
         match series.process {
             _ if series.is_hidden() => false,
             Some(process) => self.shows_process(&self.processes[process]),
-            None => {
-                !series.is_of_a_gpu()
-                    || self.selection.has_gpu(&series.label, series.gpu.as_deref())
-            }
+            None => !series.is_of_gpu || self.selection.has_gpu_of(series),
         }
     }
 
@@ -178,12 +149,6 @@ impl Run {
         !self.selection.pids.is_empty() || parts.any(|part| part.has_own_processes)
     }
 
-    /// The same of the part that is being read.
-    pub fn has_own_processes(&self) -> bool {
-        !self.selection.pids.is_empty()
-            || self.parts.last().is_some_and(|part| part.has_own_processes)
-    }
-
     /// Whether a stretch of time reaches into the window.
     pub fn shows(&self, start: Ticks, end: Option<Ticks>) -> bool {
         let Window { since, until } = self.window;
@@ -194,11 +159,9 @@ impl Run {
 
     pub fn has_samples(&self) -> bool {
         let end = self.span().end;
-        self.has_exported
-            || self
-                .series
-                .iter()
-                .any(|series| series.totals(end).peak.is_some())
+        self.series
+            .iter()
+            .any(|series| series.totals(end).peak.is_some())
     }
 
     /// Widens the extent to include `at`.
@@ -230,22 +193,6 @@ impl Run {
         self.panels.push(panel);
         Some(self.panels.len() - 1)
     }
-
-    /// The one label of the GPU at `address`. Each run numbers its GPUs anew, so in a folder of
-    /// several runs a label may be taken by another card already.
-    pub fn gpu_label(&mut self, address: &str, label: String) -> String {
-        if let Some(known) = self.gpu_labels.get(address) {
-            return known.clone();
-        }
-        let is_taken = self.gpu_labels.values().any(|other| *other == label);
-        let label = if is_taken {
-            format!("{label} at {address}")
-        } else {
-            label
-        };
-        self.gpu_labels.insert(address.into(), label.clone());
-        label
-    }
 }
 
 #[cfg(test)]
@@ -259,7 +206,7 @@ mod tests {
             key,
             ..known.panel()
         };
-        let mut run = Run::new();
+        let mut run = Run::default();
         for number in run.panels.len()..MOST_PANELS {
             assert_eq!(
                 run.find_or_add_panel(named(number.to_string())),

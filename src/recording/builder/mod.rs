@@ -1,0 +1,187 @@
+//! Builds a [`Run`] from records, or from the values of an importer.
+//!
+//! Each value goes to four consumers: the totals of its [`Series`](super::Series), the accounts of
+//! who used which GPU, the page's points, and a [`Listener`] such as an export.
+
+mod annotations;
+mod declarations;
+mod folding;
+mod listener;
+mod points;
+mod presence;
+mod registry;
+mod values;
+
+use super::header::Reason;
+use super::record::{End, Record, Sample, Segment};
+use super::run::{Run, RunPart};
+use super::seconds;
+use super::selection::Selection;
+use crate::snapshot::panel::Timing;
+use crate::units::span;
+pub use annotations::Bursts;
+use annotations::OpenRegions;
+pub use declarations::ChosenFamily;
+use folding::Folding;
+use listener::Feed;
+pub use listener::Listener;
+pub use points::KeptPoints;
+use points::PointBudget;
+use presence::Presence;
+use registry::{Registry, SeriesHandle};
+
+/// The run so far, and what is needed only while it grows.
+#[derive(Default)]
+pub struct RunBuilder<'a> {
+    pub run: Run,
+    /// The processes of `--pid`, and their descendants.
+    pub family: ChosenFamily,
+    registry: Registry,
+    /// The series of the current segment, by the numbers that its samples use.
+    numbered: Vec<Option<SeriesHandle>>,
+    /// A segment has begun, and its end line has not come.
+    lacks_end_line: bool,
+    presence: Presence,
+    folding: Folding,
+    bursts: Bursts,
+    regions: OpenRegions,
+    points: PointBudget,
+    feed: Option<Feed<'a>>,
+}
+
+impl<'a> RunBuilder<'a> {
+    pub fn new(
+        selection: Selection,
+        kept: KeptPoints,
+        listener: Option<&'a mut dyn Listener>,
+    ) -> Self {
+        RunBuilder {
+            family: ChosenFamily::of(&selection.pids),
+            run: Run::new(selection, kept != KeptPoints::None),
+            points: PointBudget::keeping(kept),
+            feed: listener.map(Feed::new),
+            ..RunBuilder::default()
+        }
+    }
+
+    /// Whether the listener wants no more, so that reading on is useless.
+    pub fn is_abandoned(&self) -> bool {
+        self.feed.as_ref().is_some_and(Feed::is_abandoned)
+    }
+
+    pub fn add(&mut self, record: Record<'_>) {
+        match record {
+            Record::Segment(segment) => self.begin_segment(segment),
+            Record::Series(series) => self.declare_series(series),
+            Record::Process(process) => self.declare_process(process),
+            Record::Exit { process, at } => self.end_process(process, at),
+            Record::Sample(sample) => self.add_sample(sample),
+            Record::Event { event, burst } => self.bursts.add(&mut self.run.events, event, burst),
+            Record::Cleared(event) => self.run.cleared.push(event),
+            Record::Mark { kind, name, at } => self.regions.add(&mut self.run, kind, name, at),
+            Record::Cost(cost) => self.run.cost.add(cost),
+            Record::End(end) => self.end_file(end),
+            Record::Lack(lack) => self.run.lack = self.run.lack.max(Some(lack)),
+        }
+    }
+
+    /// Call this after the last record or value.
+    pub fn finish(&mut self) {
+        self.end_segment();
+        if self.lacks_end_line {
+            let time = self.run.time(self.run.latest());
+            self.run.note(format!(
+                "The recording breaks off at {time}: it is still running, or was killed, \
+                 or its disk was full. All that was written is shown."
+            ));
+        }
+        if self.run.has_ended {
+            self.regions.end_all(&mut self.run);
+        }
+        self.end_all_missing();
+        self.settle_all();
+        if let Some(feed) = &mut self.feed {
+            feed.finish(&self.run);
+        }
+        self.points.even_out(&mut self.run);
+    }
+
+    fn begin_segment(&mut self, segment: Segment) {
+        self.end_segment();
+        if self.run.parts.is_empty() {
+            self.run.origin = segment.run_origin;
+            if segment.reason == Some(Reason::Rotation) && self.run.window.since.is_none() {
+                let note = "The recording began before this; \
+                            the files of that time are gone or were not given.";
+                self.run.note(note.into());
+            }
+        }
+        if let Some(gap) = &segment.break_before {
+            let length = span(seconds(gap.length.abs()));
+            let time = self.run.time(self.run.latest());
+            self.run
+                .note(format!("A break of {length} at {time}: {}.", gap.cause));
+            // No value holds across a break, though a process may live through it.
+            self.close_missing_series();
+            self.bursts = Bursts::default();
+        }
+        if self.run.window.since >= Some(segment.start) {
+            // What earlier segments lack lies before the window.
+            self.run.lack = None;
+        }
+        let is_start = segment.reason == Some(Reason::Start);
+        if is_start {
+            self.family.forget_living();
+        }
+        let run = &mut self.run;
+        if is_start || run.parts.is_empty() {
+            self.regions.end_all(run);
+            let end = run.latest();
+            if let Some(earlier) = run.parts.last_mut() {
+                earlier.end = Some(end);
+            }
+            run.parts.push(RunPart {
+                start: segment.start,
+                end: None,
+                is_whole: is_start,
+                has_own_processes: segment.has_own_processes,
+                command: segment.command,
+                exit_status: None,
+            });
+        }
+        run.cover(segment.start);
+        run.hostname = segment.hostname;
+        run.has_ended = false;
+        self.presence.begin_segment(run.latest());
+        self.lacks_end_line = true;
+    }
+
+    fn add_sample(&mut self, sample: &Sample) {
+        self.run.cover(sample.at);
+        for value in &sample.values {
+            // A process that has been folded or dropped can still have its series ended.
+            let handle = self.numbered.get(value.series).copied().flatten();
+            let Some(position) = handle.and_then(|handle| handle.position_in(&self.run)) else {
+                continue;
+            };
+            match self.run.panels[self.run.series[position].panel].timing {
+                Timing::Mean => self.push(position, sample.at - sample.length, value.value),
+                Timing::Level if value.value.is_nan() => self.close(position, sample.at),
+                Timing::Level => self.push(position, sample.at, value.value),
+            }
+        }
+        self.end_overdue();
+        self.settle_due();
+    }
+
+    fn end_file(&mut self, end: End) {
+        self.lacks_end_line = false;
+        self.run.has_ended = !end.is_continued;
+        if let Some(part) = self.run.parts.last_mut() {
+            part.exit_status = end.exit_status;
+        }
+        if let Some(at) = end.at {
+            self.run.cover(at);
+        }
+    }
+}
