@@ -1,7 +1,6 @@
 //! Everything that touches the system, and all `unsafe` code. Nothing here knows about GPUs.
 #![allow(unsafe_code)]
 
-mod allocator;
 mod byte_locks;
 pub mod child;
 pub mod clock;
@@ -20,6 +19,8 @@ pub mod lines;
 pub mod messages;
 pub mod network;
 
+#[cfg(all(target_env = "musl", not(debug_assertions)))]
+mod no_unwinder;
 mod notices;
 pub mod passing;
 pub mod polled;

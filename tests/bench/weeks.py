@@ -80,6 +80,7 @@ def a_week(gpuwho: str, tools: Path, scratch: Path) -> None:
     files = sorted(week.iterdir())
     a_day(gpuwho, files, scratch)
     forms = [("report", []), ("report --by user", ["--by", "user"]), ("report -o", ["-o", str(page)])]
+    forms += [(f"report {flag}", [flag]) for flag in ("--json", "--csv", "--perfetto")]
     for name, options in forms:
         cost = show(f"A week: {name}", once([gpuwho, "report", str(week), *options]))
         figure(f"Peak memory of {name}", cost.peak_bytes / MIB, "MiB", most=MOST_MIB)
