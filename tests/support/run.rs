@@ -40,6 +40,10 @@ pub fn bare(program: impl AsRef<std::ffi::OsStr>) -> Command {
     command
         .env("OLLAMA_HOST", "https://127.0.0.1:1")
         .stdin(Stdio::null());
+    // Under nohup, or in the background of a script, the tests inherit these as ignored.
+    for signal in [Signal::HUP, Signal::INT, Signal::QUIT] {
+        command.inheriting(signal, SignalState::Default);
+    }
     command
 }
 
