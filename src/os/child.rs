@@ -11,6 +11,7 @@ use std::io::{Error, ErrorKind, Result};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Mutex;
 
 unsafe extern "C" {
     /// The version in rustix does not tell which child it reports.
@@ -48,15 +49,12 @@ pub fn exists(program: &OsStr) -> bool {
     candidates(program).iter().any(|path| path.exists())
 }
 
-/// Changes what a command inherits. [`Command::env`] would sort the whole environment.
+/// Variables to set for a command, or with `None` to remove.
+static VARIABLES: Mutex<Vec<(String, Option<OsString>)>> = Mutex::new(Vec::new());
+
+/// Changes what a command will inherit. [`Command::env`] would sort the whole environment.
 pub fn set_variable(name: &str, value: Option<&OsStr>) {
-    // SAFETY: only the front runs commands, and it has one thread.
-    unsafe {
-        match value {
-            Some(value) => std::env::set_var(name, value),
-            None => std::env::remove_var(name),
-        }
-    }
+    super::lock(&VARIABLES).push((name.into(), value.map(OsString::from)));
 }
 
 /// Otherwise a daemonised descendant would pass to init, and look like a stranger.
@@ -70,6 +68,15 @@ fn start_with(
     prepare: fn() -> Result<()>,
     start: fn(&mut Command) -> Result<Pid>,
 ) -> Result<Pid> {
+    for (name, value) in super::lock(&VARIABLES).drain(..) {
+        // SAFETY: only the front runs commands, and it has one thread.
+        unsafe {
+            match value {
+                Some(value) => std::env::set_var(name, value),
+                None => std::env::remove_var(name),
+            }
+        }
+    }
     let attempt = |command: &mut Command| {
         // SAFETY: the front has one thread, so a child of it may do anything.
         start(unsafe { command.args(&words[1..]).pre_exec(prepare) })

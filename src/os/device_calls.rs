@@ -44,8 +44,7 @@ pub trait DriverCalls {
     /// Returns the descriptor.
     fn open(&mut self, node: &Node) -> Result<u32, CallError>;
 
-    /// Sends a read-write ioctl, whose argument is the first buffer. Each size that a buffer states
-    /// must be that of the next, since the driver writes that much.
+    /// Sends a read-write ioctl, whose argument is the first buffer.
     fn request(
         &mut self,
         descriptor: u32,

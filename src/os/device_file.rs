@@ -15,8 +15,18 @@ pub(super) struct DeviceFile(pub(super) OwnedFd);
 /// One structure of a request.
 pub struct Buffer<'a> {
     pub bytes: &'a mut [u8],
-    /// Where it holds the address of the next buffer.
-    pub pointer_at: Option<usize>,
+    /// How it refers to the next buffer, if it does.
+    pub link: Option<Link>,
+}
+
+/// Where a structure holds the address and the length of another. The request fills in both, so
+/// that the driver is never told of more room than there is.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub pointer_at: usize,
+    /// The length is a 32-bit count of items of `item_bytes` each.
+    pub length_at: usize,
+    pub item_bytes: usize,
 }
 
 impl DeviceFile {
@@ -29,9 +39,11 @@ impl DeviceFile {
         let mut next: *mut u8 = std::ptr::null_mut();
         let mut size = 0;
         for buffer in buffers.iter_mut().rev() {
-            if let Some(offset) = buffer.pointer_at {
+            if let Some(link) = buffer.link {
                 let address = next.expose_provenance() as u64;
-                buffer.bytes[offset..offset + 8].copy_from_slice(&address.to_le_bytes());
+                let length = (size / link.item_bytes) as u32;
+                buffer.bytes[link.pointer_at..][..8].copy_from_slice(&address.to_le_bytes());
+                buffer.bytes[link.length_at..][..4].copy_from_slice(&length.to_le_bytes());
             }
             size = buffer.bytes.len();
             next = if size == 0 {
@@ -39,6 +51,10 @@ impl DeviceFile {
             } else {
                 buffer.bytes.as_mut_ptr()
             };
+        }
+        // A larger size would run into the other fields of the request's number.
+        if size >= 1 << 14 {
+            return Err(Errno::INVAL);
         }
         let request = READ_AND_WRITE | size << 16 | usize::from(magic) << 8 | usize::from(number);
         // SAFETY: the driver writes only to the buffers, which are borrowed for the whole call.

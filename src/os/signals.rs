@@ -49,6 +49,7 @@ struct Action {
 }
 
 unsafe extern "C" {
+    safe fn __libc_current_sigrtmin() -> c_int;
     fn sigaction(signal: c_int, action: *const Action, old: *mut Action) -> c_int;
     fn sigprocmask(how: c_int, set: *const SignalSet, old: *mut SignalSet) -> c_int;
     fn sigtimedwait(set: *const SignalSet, info: *mut Info, timeout: *const Timespec) -> c_int;
@@ -68,15 +69,16 @@ static BLOCKED_AT_START: OnceLock<u64> = OnceLock::new();
 
 /// Real-time signals have no names, but a command may use them.
 pub fn numbered(number: c_int) -> Option<Signal> {
-    // SAFETY: the number is not 0, and the C library refuses to handle those that it reserves.
-    (1..=HIGHEST)
-        .contains(&number)
-        .then(|| unsafe { Signal::from_raw_unchecked(number) })
+    // The C library keeps the first few real-time signals for its threads.
+    let is_usable =
+        (1..32).contains(&number) || (__libc_current_sigrtmin()..=HIGHEST).contains(&number);
+    // SAFETY: the number is a signal's, and not one that the C library reserves.
+    is_usable.then(|| unsafe { Signal::from_raw_unchecked(number) })
 }
 
 /// Every signal that a program can catch. The C library keeps 32 and 33 for its threads.
 pub fn catchable() -> Vec<Signal> {
-    let mut signals = Vec::from_iter((1..32).chain(34..=HIGHEST).filter_map(numbered));
+    let mut signals = Vec::from_iter((1..=HIGHEST).filter_map(numbered));
     signals.retain(|signal| ![Signal::KILL, Signal::STOP].contains(signal));
     signals
 }

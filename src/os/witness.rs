@@ -141,7 +141,8 @@ impl WitnessEnds {
         // SAFETY: the process has one thread, so the child may do anything.
         if unsafe { worker::fork() } == 0 {
             let blocked = signals::block_all();
-            worker::close_inherited(&self.descriptors());
+            // SAFETY: this process only serves, and then exits.
+            unsafe { worker::close_inherited(&self.descriptors()) };
             // `pkill gpuwho` must miss it as it misses the command, and `pkill -f train.py` must
             // find both.
             entry::rename_process(c"witness", command_length);

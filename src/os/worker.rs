@@ -241,7 +241,8 @@ fn become_worker(
         signals::ignore(signal);
     }
     let pipes = [messages.as_raw_fd(), front.requests.as_raw_fd()];
-    close_inherited(&[keep, &pipes].concat());
+    // SAFETY: the worker runs only its job, and then exits.
+    unsafe { close_inherited(&[keep, &pipes].concat()) };
     *lock(&MESSAGES) = Some(messages);
     std::panic::set_hook(Box::new(|panic| {
         tell_front(Message::Crashed(panic.to_string()));
@@ -257,12 +258,16 @@ pub(super) fn exit() -> ! {
     unsafe { _exit(0) }
 }
 
-pub(super) fn close_inherited(keep: &[RawFd]) {
+///
+/// # Safety
+/// The process must never return to the code that owns the descriptors which this closes.
+pub(super) unsafe fn close_inherited(keep: &[RawFd]) {
     const STANDARD_ERROR: RawFd = 2;
     let mut edges = [keep, &[STANDARD_ERROR, RawFd::MAX]].concat();
     edges.sort();
     for pair in edges.windows(2) {
-        close_range(pair[0] + 1..pair[1]);
+        // SAFETY: the caller vouches for it.
+        unsafe { close_range(pair[0] + 1..pair[1]) };
     }
     // The standard three become an empty pipe, so that no file opened later takes their numbers.
     if let Ok((empty, _)) = pipe_with(PipeFlags::empty()) {
@@ -272,7 +277,9 @@ pub(super) fn close_inherited(keep: &[RawFd]) {
     }
 }
 
-fn close_range(descriptors: Range<RawFd>) {
+/// # Safety
+/// As for [`close_inherited`].
+unsafe fn close_range(descriptors: Range<RawFd>) {
     const CLOSE_RANGE: c_long = 436;
     /// The limit on open files can be a billion, so a loop stops where shells stop.
     const HIGHEST_IN_A_LOOP: RawFd = 1024;

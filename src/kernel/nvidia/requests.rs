@@ -136,8 +136,9 @@ pub mod call {
 
     pub const ALLOCATE: u8 = 0x2b;
     pub const CONTROL: u8 = 0x2a;
-    /// Where the address of the parameters goes.
+    /// Where the address and the length of the parameters go.
     pub const POINTER_AT: usize = 16;
+    pub const LENGTH_AT: usize = 24;
 
     /// With `handle` 0 the driver chooses one.
     pub fn allocation(parent: Object, handle: u32, class: u32, parameters: &Block) -> Block {
@@ -152,7 +153,7 @@ pub mod call {
         Block::zeroed(32)
             .with(0, object.client)
             .with(4, object.handle)
-            .with(24, parameters.0.len() as u32)
+            .with(LENGTH_AT, parameters.0.len() as u32)
     }
 
     pub fn new_handle(block: &Block) -> u32 {

@@ -6,7 +6,7 @@ use crate::kernel::nvidia::requests::{
     self, Allocation, Block, Control, MAGIC, Object, Status, call,
 };
 use crate::os::device_calls::{CallError, DriverCalls, Node};
-use crate::os::device_file::Buffer;
+use crate::os::device_file::{Buffer, Link};
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -59,7 +59,7 @@ impl<'a> Session<'a> {
     ) -> Result<Block, CallError> {
         let buffer = Buffer {
             bytes: &mut argument.0,
-            pointer_at: None,
+            link: None,
         };
         self.calls
             .request(descriptor, MAGIC, number, &mut [buffer])?;
@@ -176,17 +176,25 @@ impl<'a> Session<'a> {
         let mut buffers = vec![
             Buffer {
                 bytes: &mut header.0,
-                pointer_at: Some(call::POINTER_AT),
+                link: Some(Link {
+                    pointer_at: call::POINTER_AT,
+                    length_at: call::LENGTH_AT,
+                    item_bytes: 1,
+                }),
             },
             Buffer {
                 bytes: &mut parameters.0,
-                pointer_at: class_list.is_some().then_some(requests::CLASS_LIST_AT),
+                link: class_list.is_some().then_some(Link {
+                    pointer_at: requests::CLASS_LIST_AT,
+                    length_at: 0,
+                    item_bytes: 4,
+                }),
             },
         ];
         if let Some(list) = class_list {
             buffers.push(Buffer {
                 bytes: &mut list.0,
-                pointer_at: None,
+                link: None,
             });
         }
         let refusal = match self
