@@ -5,7 +5,7 @@
 //! alive lately.
 
 use super::process_table::ProcessTable;
-use super::sample::{Sample, SmiTrouble};
+use super::sample::Sample;
 use crate::units::Pid;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -53,5 +53,5 @@ fn absence_is_evidence(sample: &Sample) -> bool {
         && host.platform.is_none()
         && sample.unfinished.is_empty()
         && !sample.ran_out_of_descriptors()
-        && !matches!(sample.nvidia.smi, Some(SmiTrouble::Slow { .. }))
+        && !sample.source_troubles.iter().any(|source| source.is_late())
 }

@@ -7,9 +7,11 @@ use crate::kernel::fdinfo::Fdinfo;
 use crate::kernel::process::Stat;
 pub use crate::os::reader::ReadError;
 use crate::os::reader::{Problem, ran_out_of_descriptors};
+use crate::snapshot::Snapshot;
 use crate::snapshot::allocation::Allocation;
-use crate::snapshot::gpu::{DeviceKind, GpuIndex, NvidiaChoice, Source};
-use crate::snapshot::host::Host;
+use crate::snapshot::finding::Finding;
+use crate::snapshot::gpu::{DeviceKind, GpuIndex, Source};
+use crate::snapshot::host::{Host, Platform};
 use crate::snapshot::process::ProcessInfo;
 use crate::time::Timestamp;
 use crate::units::{Bytes, Pid};
@@ -46,7 +48,7 @@ pub struct Sample {
     pub fully_listed: Vec<GpuIndex>,
     /// Those that a driver names, and that ended some time ago.
     pub departed: BTreeSet<Pid>,
-    pub nvidia: NvidiaTroubles,
+    pub source_troubles: Vec<Box<dyn SourceTroubles>>,
     pub processes: BTreeMap<Pid, ProcessSample>,
     /// One for each GPU of each job or pod.
     pub allocations: Vec<AllocatedGpu>,
@@ -213,38 +215,16 @@ pub struct ListedProcess {
     pub mig_instance: Option<u32>,
 }
 
-#[derive(Default)]
-pub struct NvidiaTroubles {
-    pub choice: NvidiaChoice,
-    pub smi: Option<SmiTrouble>,
-    pub driver: Option<DriverTrouble>,
-}
+/// What a vendor's own source could not tell. Only the vendor knows what that means.
+pub trait SourceTroubles {
+    /// Adds the findings that say which figures are missing, and why.
+    fn judge(&self, snapshot: &Snapshot, findings: &mut Vec<Finding>);
 
-/// What is missing of the driver's figures, with a clause that says why.
-#[derive(Clone, Debug, PartialEq)]
-pub enum DriverTrouble {
-    NotAsked(String),
-    NoFigures(String),
-    NoSensors(String),
-}
+    /// Why there is no GPU on a platform whose sysfs shows none.
+    fn explain_no_gpu(&self, platform: Platform) -> Finding;
 
-/// Why nvidia-smi's figures are missing or incomplete.
-#[derive(Clone, Debug, PartialEq)]
-pub enum SmiTrouble {
-    NotInstalled,
-    NotAllowed,
-    WouldWake,
-    Refused(String),
-    TimedOut,
-    /// Its figures are those of a run that an earlier collection started.
-    Slow {
-        took: Duration,
-        age: Duration,
-    },
-    Failed {
-        status: Option<i32>,
-        message: String,
-    },
+    /// Whether its list of processes is older than the sample.
+    fn is_late(&self) -> bool;
 }
 
 #[derive(Clone, Default)]

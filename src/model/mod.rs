@@ -42,7 +42,8 @@ pub struct SnapshotBuilder {
 }
 
 impl SnapshotBuilder {
-    pub fn build(&mut self, sample: &Sample, reports: &[Report]) -> Snapshot {
+    /// `now` is when the sample was complete.
+    pub fn build(&mut self, sample: &Sample, reports: &[Report], now: Instant) -> Snapshot {
         let mut gpus = Vec::from_iter(
             sample
                 .devices
@@ -82,7 +83,7 @@ impl SnapshotBuilder {
         };
         self.meter.apply(sample, &mut snapshot);
         sharing::apply(sample, &mut snapshot);
-        let watched_seconds = self.idle_clock.apply(&mut snapshot, Instant::now());
+        let watched_seconds = self.idle_clock.apply(&mut snapshot, now);
         snapshot.findings = findings::all(sample, &snapshot);
         findings::recovery::advise(&mut snapshot);
         health::assess(&mut snapshot);

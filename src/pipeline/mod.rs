@@ -160,7 +160,9 @@ impl Pipeline {
         };
         let sample = self.collector.finish(pending);
         Collected {
-            snapshot: self.builder.build(&sample, reports),
+            snapshot: self
+                .builder
+                .build(&sample, reports, std::time::Instant::now()),
             sample,
         }
     }

@@ -174,10 +174,7 @@ impl Series {
 
     /// Whether it serves only the accounts, and is never shown.
     pub fn is_hidden(&self) -> bool {
-        matches!(
-            self.metric(),
-            Some(Metric::HolderMemory | Metric::HolderLoad)
-        )
+        self.metric().is_some_and(Metric::is_hidden)
     }
 
     /// The last point, if its value still holds.

@@ -2,7 +2,7 @@
 //!
 //! A week can have a million of them, so each is packed into some fifty bytes.
 
-use super::summary::{IoTotals, ProcessSummary, UsageTotals};
+use super::summary::{ProcessSummary, UsageTotals};
 use crate::recording::builder::Listener;
 use crate::recording::run::{RecordedProcess, Run};
 use crate::units::Bytes;
@@ -31,7 +31,7 @@ impl FoldedProcesses {
         let rank = |start: usize| {
             let mut packed = Unpacker(&bytes[start..]);
             let is_recorded = packed.flag();
-            packed.ranked_usage().rank(is_recorded)
+            packed.usage().rank(is_recorded)
         };
         self.starts.sort_by_key(|&start| rank(start));
         let mut others = others.iter().peekable();
@@ -55,19 +55,18 @@ impl FoldedProcesses {
     fn push(&mut self, process: &RecordedProcess, usage: UsageTotals) {
         self.starts.push(self.bytes.len());
         let size = |bytes: Option<Bytes>| bytes.map(|bytes| bytes.0);
-        let time = |seconds: Option<f64>| seconds.map(f64::to_bits);
-        let io = usage.io;
-        for number in [
+        // The bits of a round number end in zeros, which take no room once they come first.
+        let real = |number: Option<f64>| number.map(|number| number.to_bits().swap_bytes());
+        let figures = [
             Some(process.is_recorded.into()),
             size(usage.peak_gpu_memory),
-            time(usage.cpu_seconds),
             size(usage.peak_rss),
-            time(usage.children_cpu_seconds),
-            time(usage.gpu_seconds),
-            size(io.read),
-            size(io.written),
-            size(io.storage_read),
-            size(io.storage_written),
+            real(usage.gpu_seconds),
+        ];
+        for number in figures.into_iter().chain(usage.counters.map(real)) {
+            self.push_number(number);
+        }
+        for number in [
             Some(process.pid.into()),
             process.parent.map(u64::from),
             process.rank.map(u64::from),
@@ -124,30 +123,22 @@ impl Unpacker<'_> {
         Some(String::from_utf8_lossy(self.0.split_off(..length)?).into())
     }
 
-    /// Only the figures that decide the order.
-    fn ranked_usage(&mut self) -> UsageTotals {
+    fn real(&mut self) -> Option<f64> {
+        self.number().map(|bits| f64::from_bits(bits.swap_bytes()))
+    }
+
+    fn usage(&mut self) -> UsageTotals {
         UsageTotals {
             peak_gpu_memory: self.number().map(Bytes),
-            cpu_seconds: self.number().map(f64::from_bits),
             peak_rss: self.number().map(Bytes),
-            ..UsageTotals::default()
+            gpu_seconds: self.real(),
+            counters: std::array::from_fn(|_| self.real()),
         }
     }
 
     fn process(mut self) -> (RecordedProcess, UsageTotals) {
         let is_recorded = self.flag();
-        let ranked = self.ranked_usage();
-        let usage = UsageTotals {
-            children_cpu_seconds: self.number().map(f64::from_bits),
-            gpu_seconds: self.number().map(f64::from_bits),
-            io: IoTotals {
-                read: self.number().map(Bytes),
-                written: self.number().map(Bytes),
-                storage_read: self.number().map(Bytes),
-                storage_written: self.number().map(Bytes),
-            },
-            ..ranked
-        };
+        let usage = self.usage();
         let mut process = RecordedProcess {
             is_recorded,
             pid: self.number().unwrap_or(0) as u32,

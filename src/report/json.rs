@@ -6,6 +6,7 @@ use super::summary::{ProcessSummary, SeriesSummary, Summary, UsageTotals};
 use super::usage::{Usage, UsageRow};
 use crate::recording::run::{Mark, Run};
 use crate::recording::ticks;
+use crate::snapshot::activity::{COUNTERS, Counted};
 use crate::snapshot::event::Event;
 use crate::snapshot::owner::OwnerKind;
 use crate::view::json::preamble;
@@ -40,7 +41,9 @@ pub fn render(
             ("exit_status", &part.exit_status),
         ])
     });
-    let totals = With(|out: &mut Writer| out.object_with(|out| write_amounts(out, &summary.total)));
+    let totals = With(|out: &mut Writer| {
+        out.object_with(|out| write_counters(out, &summary.total, Counted::Cpu))
+    });
     let series = each(summary.series.iter(), |out, series| {
         write_series(out, run, series)
     });
@@ -115,14 +118,15 @@ fn write_group(out: &mut Writer, run: &Run, kind: OwnerKind, row: &UsageRow) {
     ]);
 }
 
-fn write_amounts(out: &mut Writer, usage: &UsageTotals) {
-    out.fields(&[
-        ("cpu_seconds", &usage.cpu_seconds),
-        ("read_bytes", &usage.io.read),
-        ("written_bytes", &usage.io.written),
-        ("storage_read_bytes", &usage.io.storage_read),
-        ("storage_written_bytes", &usage.io.storage_written),
-    ]);
+/// Writes the totals from `first` on.
+fn write_counters(out: &mut Writer, usage: &UsageTotals, first: Counted) {
+    for (counter, total) in COUNTERS.iter().zip(usage.counters).skip(first as usize) {
+        if counter.is_time() {
+            out.field(counter.json_key, &total);
+        } else {
+            out.field(counter.json_key, &total.map(|bytes| bytes as u64));
+        }
+    }
 }
 
 fn write_series(out: &mut Writer, run: &Run, summary: &SeriesSummary<'_>) {
@@ -168,9 +172,8 @@ fn write_process(out: &mut Writer, run: &Run, summary: &ProcessSummary<'_>) {
             ("peak_rss", &usage.peak_rss),
             ("peak_gpu_memory", &usage.peak_gpu_memory),
             ("gpu_seconds", &usage.gpu_seconds),
-            ("children_cpu_seconds", &usage.children_cpu_seconds),
         ]);
-        write_amounts(out, usage);
+        write_counters(out, usage, Counted::ChildrenCpu);
     });
 }
 

@@ -4,57 +4,32 @@ use super::cost::{Cost, Meters};
 use super::ongoing;
 use crate::recording::run::{Mark, RecordedProcess, Run, RunPart};
 use crate::recording::{Interval, Series, Ticks, Totals, seconds, ticks};
+use crate::snapshot::activity::{COUNTERS, Counted};
 use crate::snapshot::event::Event;
 use crate::snapshot::panel::Metric;
 use crate::text::counted;
-use crate::units::{Bytes, span, sum_known};
+use crate::units::{Bytes, span};
 use std::cmp::Reverse;
 
 /// A process that never held this much GPU memory is ranked like one that held none.
 const LEAST_RANKED_GPU_MEMORY: Bytes = Bytes::mib(1);
 
-#[derive(Clone, Copy, Default)]
-pub struct IoTotals {
-    /// Through system calls, whether or not they reached a disk.
-    pub read: Option<Bytes>,
-    pub written: Option<Bytes>,
-    pub storage_read: Option<Bytes>,
-    pub storage_written: Option<Bytes>,
-}
-
-impl IoTotals {
-    const ZERO: IoTotals = IoTotals {
-        read: Some(Bytes::ZERO),
-        written: Some(Bytes::ZERO),
-        storage_read: Some(Bytes::ZERO),
-        storage_written: Some(Bytes::ZERO),
-    };
-
-    fn add(&mut self, other: IoTotals) {
-        self.read = sum_known([self.read, other.read]);
-        self.written = sum_known([self.written, other.written]);
-        self.storage_read = sum_known([self.storage_read, other.storage_read]);
-        self.storage_written = sum_known([self.storage_written, other.storage_written]);
-    }
-}
-
 /// What one process used. `None` was not recorded.
 #[derive(Clone, Copy, Default)]
 pub struct UsageTotals {
-    pub cpu_seconds: Option<f64>,
-    /// The part of its children's CPU time that was not recorded as their own.
-    pub children_cpu_seconds: Option<f64>,
     pub peak_rss: Option<Bytes>,
     pub peak_gpu_memory: Option<Bytes>,
     pub gpu_seconds: Option<f64>,
-    pub io: IoTotals,
+    /// One for each of the [`COUNTERS`], in seconds or whole bytes.
+    pub counters: [Option<f64>; COUNTERS.len()],
 }
 
 impl UsageTotals {
     pub fn of(run: &Run, process: &RecordedProcess) -> UsageTotals {
         let mut usage = UsageTotals::default();
-        if process.knows_io {
-            usage.io = IoTotals::ZERO;
+        for (counter, total) in COUNTERS.iter().zip(&mut usage.counters) {
+            // I/O has no series until there is some.
+            *total = (process.knows_io && !counter.is_time()).then_some(0.0);
         }
         for series in process.series.iter().map(|&position| &run.series[position]) {
             let totals = series.totals(run.span().end);
@@ -69,27 +44,34 @@ impl UsageTotals {
 
     fn add_series(&mut self, metric: Metric, variant: &str, totals: Totals) {
         let peak = totals.peak.map(|peak| Bytes(peak.value as u64));
-        let bytes = Some(Bytes(totals.integral.round() as u64));
         // Loads are in percent.
-        let busy_seconds = Some(totals.integral / 100.0);
+        let busy_seconds = totals.integral / 100.0;
         match (metric, variant) {
-            (Metric::ProcessCpu, "") => self.cpu_seconds = busy_seconds,
-            (Metric::ProcessCpu, _) => self.children_cpu_seconds = busy_seconds,
             (Metric::ProcessRss, "") => self.peak_rss = peak,
             (Metric::ProcessGpuMemory, "" | "allocated") => {
                 self.peak_gpu_memory = self.peak_gpu_memory.max(peak)
             }
-            (Metric::ProcessGpu, "") => self.gpu_seconds = busy_seconds,
-            (Metric::ProcessIo, "read") => self.io.read = bytes,
-            (Metric::ProcessIo, "write") => self.io.written = bytes,
-            (Metric::ProcessStorage, "read") => self.io.storage_read = bytes,
-            (Metric::ProcessStorage, "write") => self.io.storage_written = bytes,
-            _ => {}
+            (Metric::ProcessGpu, "") => self.gpu_seconds = Some(busy_seconds),
+            _ => {
+                for (counter, total) in COUNTERS.iter().zip(&mut self.counters) {
+                    if counter.metric == metric && counter.variant == variant {
+                        *total = Some(if counter.is_time() {
+                            busy_seconds
+                        } else {
+                            totals.integral.round()
+                        });
+                    }
+                }
+            }
         }
     }
 
-    pub fn all_cpu_seconds(&self) -> Option<f64> {
-        add_known(self.cpu_seconds, self.children_cpu_seconds)
+    pub fn total(&self, counted: Counted) -> Option<f64> {
+        self.counters[counted as usize]
+    }
+
+    pub fn bytes(&self, counted: Counted) -> Option<Bytes> {
+        self.total(counted).map(|bytes| Bytes(bytes as u64))
     }
 
     pub fn ranked_gpu_memory(&self) -> Option<Bytes> {
@@ -103,7 +85,7 @@ impl UsageTotals {
         Reverse((
             is_recorded,
             self.ranked_gpu_memory(),
-            self.cpu_seconds.map(ticks),
+            self.total(Counted::Cpu).map(ticks),
             self.peak_rss,
         ))
     }
@@ -166,7 +148,7 @@ impl<'a> Summary<'a> {
         let mut processes = ranked_processes(run);
         // A run's workers belong to it whichever GPU is chosen.
         let recorded = processes.partition_point(|summed| summed.process.is_recorded);
-        let own_cpu_seconds = total_usage(&processes[..recorded]).cpu_seconds;
+        let own_cpu_seconds = total_usage(&processes[..recorded]).total(Counted::Cpu);
         processes.retain(|summed| run.shows_process(summed.process));
         Summary {
             own_cpu_seconds,
@@ -313,12 +295,16 @@ fn ranked_processes(run: &Run) -> Vec<ProcessSummary<'_>> {
     summaries
 }
 
+/// The time of their children counts as their own.
 fn total_usage(processes: &[ProcessSummary<'_>]) -> UsageTotals {
     let mut total = UsageTotals::default();
     for ProcessSummary { usage, .. } in processes {
-        total.cpu_seconds = add_known(total.cpu_seconds, usage.all_cpu_seconds());
-        total.io.add(usage.io);
+        for (sum, &amount) in total.counters.iter_mut().zip(&usage.counters) {
+            *sum = add_known(*sum, amount);
+        }
     }
+    let children = total.counters[Counted::ChildrenCpu as usize].take();
+    total.counters[Counted::Cpu as usize] = add_known(total.total(Counted::Cpu), children);
     total
 }
 

@@ -1,10 +1,11 @@
 //! The tables of a report, as cells of text. The terminal and the page show the same ones.
 
 use super::cost::Cost;
-use super::summary::{IoTotals, ProcessSummary, SeriesSummary, Summary};
+use super::summary::{ProcessSummary, SeriesSummary, Summary};
 use super::usage::{Usage, UsageRow};
 use crate::recording::legacy::Lack;
 use crate::recording::{Ticks, Totals};
+use crate::snapshot::activity::Counted;
 use crate::snapshot::panel::{Metric, Unit};
 use crate::snapshot::shares::GpuTime;
 use crate::text::counted;
@@ -327,33 +328,39 @@ fn process_row(
         span(summary.seconds_within(process.start, process.end)),
         size(usage.peak_gpu_memory),
         time(usage.gpu_seconds),
-        time(usage.cpu_seconds),
+        time(usage.total(Counted::Cpu)),
         time(
             usage
-                .children_cpu_seconds
+                .total(Counted::ChildrenCpu)
                 .filter(|&seconds| seconds >= LEAST_CHILDREN_SECONDS),
         ),
         size(usage.peak_rss),
-        size(usage.io.read),
-        size(usage.io.written),
+        size(usage.bytes(Counted::Read)),
+        size(usage.bytes(Counted::Written)),
     ]
 }
 
 fn process_total(summary: &Summary<'_>) -> Option<String> {
     let total = summary.own_total();
-    let cpu_time = span(total.cpu_seconds?);
+    let cpu_time = span(total.total(Counted::Cpu)?);
     let count = summary
         .own_processes()
         .iter()
         .map(|summed| summed.process.folded.max(1))
         .sum();
     let mut sentence = format!("In all, {}: {cpu_time} of CPU", counted(count, "process"));
-    if let IoTotals {
-        read: Some(read),
-        written: Some(written),
-        storage_read: Some(storage_read),
-        storage_written: Some(storage_written),
-    } = total.io
+    let io = [
+        Counted::Read,
+        Counted::Written,
+        Counted::StorageRead,
+        Counted::StorageWritten,
+    ];
+    if let [
+        Some(read),
+        Some(written),
+        Some(storage_read),
+        Some(storage_written),
+    ] = io.map(|counted| total.bytes(counted))
     {
         sentence += &format!(
             "; {read} read and {written} written, \

@@ -1,6 +1,7 @@
 //! What the host and its processes did between two samples of a recording.
 
 use super::host::HostMemory;
+use super::panel::{Metric, Unit};
 use super::process::ProcessInfo;
 use crate::units::{Bytes, Pid, ProcessId};
 
@@ -61,6 +62,49 @@ impl Usage {
     }
 }
 
+/// Something that a process uses up. A recording has its rate, and a report its total.
+pub struct Counter {
+    pub metric: Metric,
+    pub variant: &'static str,
+    /// The key of its total in a report's JSON.
+    pub json_key: &'static str,
+    /// In nanoseconds or bytes.
+    pub amount: fn(&Usage) -> u64,
+}
+
+impl Counter {
+    /// Whether it counts time. Otherwise it counts bytes of I/O.
+    pub fn is_time(&self) -> bool {
+        self.metric.unit() == Unit::CorePercent
+    }
+}
+
+macro_rules! counters {
+    ($($name:ident $metric:ident $variant:literal $json_key:literal $amount:expr;)*) => {
+        /// A position in [`COUNTERS`].
+        #[derive(Clone, Copy, PartialEq)]
+        pub enum Counted { $($name),* }
+
+        pub const COUNTERS: &[Counter] = &[$(Counter {
+            metric: Metric::$metric,
+            variant: $variant,
+            json_key: $json_key,
+            amount: $amount,
+        }),*];
+    };
+}
+
+// Of its children's time, only what was not recorded as their own is counted.
+counters! {
+    ChildrenCpu ProcessCpu "ended children" "children_cpu_seconds" |used| used.reaped_cpu_ns;
+    Cpu ProcessCpu "" "cpu_seconds" |used| used.cpu_ns;
+    Read ProcessIo "read" "read_bytes" |used| used.io.read;
+    Written ProcessIo "write" "written_bytes" |used| used.io.written;
+    StorageRead ProcessStorage "read" "storage_read_bytes" |used| used.io.storage_read;
+    StorageWritten ProcessStorage "write" "storage_written_bytes" |used| used.io.storage_written;
+}
+
+/// One process in one sample of a recording.
 pub struct ProcessActivity<'a> {
     pub id: ProcessId,
     pub parent: Pid,

@@ -4,14 +4,15 @@ use super::gpu::Gpu;
 use super::panel::{Metric, Unit};
 use crate::units::Bytes;
 
-/// One fact about a GPU, and its name in each output that has it.
-pub struct Figure {
+/// One fact about a GPU or a process, and its name in each output that has it. `Get` is the type of
+/// the function that finds its value.
+pub struct Figure<Get> {
     /// The help text of its column and of its metric.
     pub title: &'static str,
     pub unit: Unit,
-    pub get: fn(&Gpu) -> FigureValue,
+    pub get: Get,
     pub json_key: Option<&'static str>,
-    /// Its column's name in `gpuwho gpus`, followed by aliases. The JSON key is an alias too.
+    /// Its column's name in `gpuwho gpus` or `ps`, followed by aliases. The JSON key is an alias too.
     pub column_names: &'static [&'static str],
     /// Its name in Prometheus, after `gpuwho_`.
     pub metric_name: Option<&'static str>,
@@ -23,82 +24,99 @@ pub struct Figure {
     /// The panel of the page that it is recorded for.
     pub panel: Option<Metric>,
     /// The most that it can be, which a panel draws as a line.
-    pub ceiling: fn(&Gpu) -> FigureValue,
+    pub ceiling: Option<Get>,
+    /// A recording leaves it out for as long as it has always been zero.
+    pub is_sparse: bool,
     /// Its key among the live view's averages. For a [`FigureValue::Labelled`] this is a prefix,
     /// to which each label is appended.
     pub average_key: Option<&'static str>,
 }
 
-pub const fn figure(title: &'static str, unit: Unit, get: fn(&Gpu) -> FigureValue) -> Figure {
-    Figure {
-        title,
-        unit,
-        get,
-        json_key: None,
-        column_names: &[],
-        metric_name: None,
-        label_name: "",
-        variant: "",
-        panel: None,
-        ceiling: |_| FigureValue::Unknown,
-        average_key: None,
-    }
-}
+pub type GpuFigure = Figure<fn(&Gpu) -> FigureValue>;
 
-impl Figure {
-    pub const fn json(self, key: &'static str) -> Figure {
+impl<Get: Copy> Figure<Get> {
+    pub const fn new(title: &'static str, unit: Unit, get: Get) -> Self {
+        Figure {
+            title,
+            unit,
+            get,
+            json_key: None,
+            column_names: &[],
+            metric_name: None,
+            label_name: "",
+            variant: "",
+            panel: None,
+            ceiling: None,
+            is_sparse: matches!(unit, Unit::Switch),
+            average_key: None,
+        }
+    }
+
+    pub const fn json(self, key: &'static str) -> Self {
         Figure {
             json_key: Some(key),
             ..self
         }
     }
 
-    pub const fn column(self, column_names: &'static [&'static str]) -> Figure {
+    pub const fn column(self, column_names: &'static [&'static str]) -> Self {
         Figure {
             column_names,
             ..self
         }
     }
 
-    pub const fn metric(self, name: &'static str) -> Figure {
+    pub const fn metric(self, name: &'static str) -> Self {
         Figure {
             metric_name: Some(name),
             ..self
         }
     }
 
-    pub const fn label(self, label_name: &'static str) -> Figure {
+    pub const fn label(self, label_name: &'static str) -> Self {
         Figure { label_name, ..self }
     }
 
-    pub const fn variant(self, variant: &'static str) -> Figure {
+    pub const fn variant(self, variant: &'static str) -> Self {
         Figure { variant, ..self }
     }
 
-    pub const fn panel(self, panel: Metric) -> Figure {
+    pub const fn panel(self, panel: Metric) -> Self {
         Figure {
             panel: Some(panel),
             ..self
         }
     }
 
-    pub const fn up_to(self, ceiling: fn(&Gpu) -> FigureValue) -> Figure {
-        Figure { ceiling, ..self }
+    pub const fn up_to(self, ceiling: Get) -> Self {
+        Figure {
+            ceiling: Some(ceiling),
+            ..self
+        }
     }
 
-    pub const fn average(self, key: &'static str) -> Figure {
+    pub const fn sparse(self) -> Self {
+        Figure {
+            is_sparse: true,
+            ..self
+        }
+    }
+
+    pub const fn average(self, key: &'static str) -> Self {
         Figure {
             average_key: Some(key),
             ..self
         }
     }
+}
 
+impl GpuFigure {
     /// The numbers that are known for this GPU. A single number is labelled with the variant, and
     /// the numbers of a record with the names of its fields.
     pub fn numbers(&self, gpu: &Gpu) -> Vec<Labelled> {
         let ceiling = match self.unit {
             Unit::Percent => Some(100.0),
-            _ => (self.ceiling)(gpu).number(),
+            _ => self.ceiling.and_then(|ceiling| ceiling(gpu).number()),
         };
         match (self.get)(gpu) {
             FigureValue::Labelled(numbers) => numbers,

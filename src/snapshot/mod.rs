@@ -17,6 +17,7 @@ pub mod host;
 pub mod owner;
 pub mod panel;
 pub mod process;
+pub mod process_figures;
 pub mod sensors;
 pub mod server;
 pub mod shares;

@@ -152,15 +152,6 @@ impl Process {
             .filter_map(Part::gpu_percent)
             .reduce(f64::max)
     }
-
-    /// Of the part that [`Process::gpu_percent`] comes from.
-    pub fn load_source(&self) -> Option<LoadSource> {
-        let highest = self.gpu_percent();
-        self.parts
-            .iter()
-            .find(|part| part.gpu_percent() == highest)?
-            .load_source()
-    }
 }
 
 /// How the client that ROCm works in was found.

@@ -8,7 +8,7 @@ pub mod log;
 mod memory;
 mod models;
 mod nvidia_card;
-mod nvidia_sources;
+
 mod on_cpu;
 pub mod recovery;
 pub mod sources;

@@ -1,6 +1,5 @@
 //! What could not be read or seen, and what that costs.
 
-use super::nvidia_sources;
 use crate::collect::sample::{ReadError, Sample, SeenDevice};
 use crate::snapshot::Snapshot;
 use crate::snapshot::finding::{Cause, Code, Finding, Severity};
@@ -26,17 +25,20 @@ pub fn judge(sample: &Sample, snapshot: &Snapshot, findings: &mut Vec<Finding>) 
     if snapshot.accelerators().next().is_none() {
         // A search that was cut short does not show that there is no GPU.
         if sample.has_device_list && sample.hung.is_empty() && sample.unfinished.is_empty() {
-            findings.push(match sample.host.platform {
-                Some(platform) => nvidia_sources::no_gpu(platform, &sample.nvidia),
-                None => no_gpu(snapshot),
-            });
+            let explained = sample.host.platform.zip(sample.source_troubles.first());
+            findings.push(explained.map_or_else(
+                || no_gpu(snapshot),
+                |(platform, source)| source.explain_no_gpu(platform),
+            ));
         }
         return;
     }
     findings.extend(missing_proc(&sample.host));
     findings.extend(hidden_processes(sample));
     findings.extend(pid_namespace(&sample.host));
-    nvidia_sources::judge(&sample.nvidia, snapshot, findings);
+    for source in &sample.source_troubles {
+        source.judge(snapshot, findings);
+    }
     let mut reported_drivers = Vec::new();
     for gpu in snapshot.accelerators() {
         if !reported_drivers.contains(&&gpu.driver)

@@ -6,10 +6,11 @@ use crate::snapshot::figures::FIGURES;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::holdings::holdings;
 use crate::snapshot::owner::{Owner, OwnerKind};
-use crate::snapshot::panel::{Metric, Unit};
-use crate::snapshot::process::{Identity, Part, Process};
+use crate::snapshot::panel::Metric;
+use crate::snapshot::process::{Identity, Process};
+use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessRow};
 use crate::snapshot::server::Server;
-use crate::units::{Bytes, ProcessId, sum_known};
+use crate::units::ProcessId;
 use std::collections::BTreeMap;
 
 /// What makes a series the same from one snapshot to the next.
@@ -78,12 +79,9 @@ fn record_snapshot(snapshot: &Snapshot, set: Set<'_>) {
         record_gpu(gpu, set);
         record_holders(snapshot, gpu, set);
     }
-    let largest_memory = snapshot
-        .accelerators()
-        .filter_map(|gpu| gpu.memory.total)
-        .max();
+
     for process in &snapshot.processes {
-        record_process(process, largest_memory, set);
+        record_process(snapshot, process, set);
     }
     for server in &snapshot.servers {
         record_server(server, set);
@@ -98,7 +96,7 @@ fn record_gpu(gpu: &Gpu, set: Set<'_>) {
             let key = Key {
                 gpu: Some(&gpu.address),
                 ceiling: item.ceiling,
-                is_sparse: figure.unit == Unit::Switch,
+                is_sparse: figure.is_sparse,
                 ..Key::new(metric, &label, &item.label)
             };
             set(key, Some(item.number));
@@ -138,36 +136,19 @@ fn describe(owner: &Owner) -> String {
     Vec::from_iter(names.into_iter().flatten()).join(" ")
 }
 
-fn as_number(size: Option<Bytes>) -> Option<f64> {
-    size.map(|size| size.0 as f64)
-}
-
-fn record_process(process: &Process, largest_memory: Option<Bytes>, set: Set<'_>) {
+fn record_process(snapshot: &Snapshot, process: &Process, set: Set<'_>) {
     let title = process.identity.title();
-    let key = |metric, variant| Key {
-        process: Some(process.identity.id()),
-        ..Key::new(metric, &title, variant)
-    };
-    let load_key = key(Metric::ProcessGpu, "").up_to(Some(100.0));
-    set(load_key, process.gpu_percent());
-
-    let memory_key =
-        |variant| key(Metric::ProcessGpuMemory, variant).up_to(as_number(largest_memory));
-    let sum =
-        |figure: fn(&Part) -> Option<Bytes>| as_number(sum_known(process.parts.iter().map(figure)));
-    set(memory_key(""), sum(Part::memory));
-    set(memory_key("evicted").sparse(), sum(evicted_unless_unified));
-    set(memory_key("allocated"), sum(allocated_in_unknown_place));
-}
-
-fn evicted_unless_unified(part: &Part) -> Option<Bytes> {
-    if part.unified { None } else { part.evicted() }
-}
-
-/// ROCm's own figure, if no other source says where that memory is.
-fn allocated_in_unknown_place(part: &Part) -> Option<Bytes> {
-    let rocm = part.rocm.as_ref().filter(|_| part.memory().is_none())?;
-    rocm.allocated
+    let row = ProcessRow::of(snapshot, process, &process.parts);
+    for figure in PROCESS_FIGURES {
+        let Some(metric) = figure.panel else { continue };
+        let key = Key {
+            process: Some(process.identity.id()),
+            ceiling: figure.ceiling.and_then(|ceiling| ceiling(&row).number()),
+            is_sparse: figure.is_sparse,
+            ..Key::new(metric, &title, figure.variant)
+        };
+        set(key, (figure.get)(&row).number());
+    }
 }
 
 fn record_server(server: &Server, set: Set<'_>) {

@@ -5,51 +5,11 @@ use crate::os::clock;
 use crate::recording::recorded::ADOPTER_NAME;
 use crate::recording::writer::{Key, RecordingWriter, Track};
 use crate::recording::{self, Ticks, ticks};
-use crate::snapshot::activity::{Life, ProcessActivity, Usage};
+use crate::snapshot::activity::{COUNTERS, Counter, Life, ProcessActivity, Usage};
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::panel::Metric;
 use crate::units::ProcessId;
 use std::collections::BTreeMap;
-
-/// A series that is an amount a second.
-struct Rate {
-    metric: Metric,
-    variant: &'static str,
-    amount: fn(&Usage) -> u64,
-}
-
-const RATES: [Rate; 6] = [
-    Rate {
-        metric: Metric::ProcessCpu,
-        variant: "",
-        amount: |used| used.cpu_ns,
-    },
-    Rate {
-        metric: Metric::ProcessCpu,
-        variant: "ended children",
-        amount: |used| used.reaped_cpu_ns,
-    },
-    Rate {
-        metric: Metric::ProcessIo,
-        variant: "read",
-        amount: |used| used.io.read,
-    },
-    Rate {
-        metric: Metric::ProcessIo,
-        variant: "write",
-        amount: |used| used.io.written,
-    },
-    Rate {
-        metric: Metric::ProcessStorage,
-        variant: "read",
-        amount: |used| used.io.storage_read,
-    },
-    Rate {
-        metric: Metric::ProcessStorage,
-        variant: "write",
-        amount: |used| used.io.storage_written,
-    },
-];
 
 /// A nanosecond a second, in percent of a core.
 const PERCENT_PER_NANOSECOND: f64 = 1e-7;
@@ -59,8 +19,8 @@ const ADOPTER_NOISE: u64 = 4096;
 
 #[derive(Default)]
 struct ProcessTracks {
-    /// One for each of the [`RATES`].
-    rates: [Track; RATES.len()],
+    /// One for each of the [`COUNTERS`].
+    rates: [Track; COUNTERS.len()],
     rss: Track,
     /// The segment that declares it; 0 if none has.
     segment: u32,
@@ -114,9 +74,9 @@ impl ProcessProbe {
         let has_rates = matches!(process.life, Life::Running | Life::Zombie) && !tracks.has_exited;
         let mut set_rates = |writer: &mut RecordingWriter, seconds: Option<f64>| {
             let seconds = seconds.filter(|_| has_rates);
-            for (rate, track) in RATES.iter().zip(&mut tracks.rates) {
-                let value = seconds.and_then(|seconds| rate.value(process, seconds));
-                writer.set(track, rate.key(id, self.capacity), value);
+            for (rate, track) in COUNTERS.iter().zip(&mut tracks.rates) {
+                let value = seconds.and_then(|seconds| rate_of(rate, process, seconds));
+                writer.set(track, rate_key(rate, id, self.capacity), value);
             }
         };
         if process.life == Life::Unread {
@@ -153,34 +113,37 @@ impl ProcessProbe {
     /// Call this after the last sample, or each rate would count on until the file's last line.
     pub fn end_rates(&mut self, writer: &mut RecordingWriter) {
         for (&id, tracks) in &mut self.processes {
-            for (rate, track) in RATES.iter().zip(&mut tracks.rates) {
-                writer.set(track, rate.key(id, self.capacity), None);
+            for (rate, track) in COUNTERS.iter().zip(&mut tracks.rates) {
+                writer.set(track, rate_key(rate, id, self.capacity), None);
             }
         }
     }
 }
 
 fn is_noise(used: &Usage) -> bool {
-    RATES.iter().all(|rate| (rate.amount)(used) < ADOPTER_NOISE)
+    COUNTERS
+        .iter()
+        .all(|rate| (rate.amount)(used) < ADOPTER_NOISE)
 }
 
-impl Rate {
-    fn value(&self, process: &ProcessActivity<'_>, seconds: f64) -> Option<f64> {
-        let per_second = (self.amount)(&process.used) as f64 / seconds;
-        match self.metric {
-            Metric::ProcessCpu => Some(per_second * PERCENT_PER_NANOSECOND),
-            _ => process.knows_io.then_some(per_second),
-        }
+fn rate_of(counter: &Counter, process: &ProcessActivity<'_>, seconds: f64) -> Option<f64> {
+    let per_second = (counter.amount)(&process.used) as f64 / seconds;
+    if counter.is_time() {
+        Some(per_second * PERCENT_PER_NANOSECOND)
+    } else {
+        process.knows_io.then_some(per_second)
     }
+}
 
-    fn key(&self, id: ProcessId, capacity: Capacity) -> Key<'static> {
-        let key = key_of(id, self.metric, self.variant);
-        let all_cores = capacity.cores.map(|cores| cores as f64 * 100.0);
-        match (self.metric, self.variant) {
-            (Metric::ProcessCpu, "") => key.up_to(all_cores),
-            (Metric::ProcessCpu, _) => key.up_to(all_cores).sparse(),
-            _ => key.sparse(),
-        }
+/// Every process has a series of its own CPU use. The others begin once they rise above zero.
+fn rate_key(counter: &Counter, id: ProcessId, capacity: Capacity) -> Key<'static> {
+    Key {
+        ceiling: capacity
+            .cores
+            .filter(|_| counter.is_time())
+            .map(|cores| cores as f64 * 100.0),
+        is_sparse: counter.metric != Metric::ProcessCpu || !counter.variant.is_empty(),
+        ..key_of(id, counter.metric, counter.variant)
     }
 }
 

@@ -5,7 +5,7 @@
 
 mod values;
 
-use super::figure::{Figure, FigureValue, figure};
+use super::figure::{Figure, FigureValue, GpuFigure};
 use super::gpu::Gpu;
 use super::panel::Metric::{
     GpuAsleep, GpuClock, GpuFan, GpuFanDuty, GpuLoad, GpuMemory, GpuPower, GpuTemperature,
@@ -15,13 +15,21 @@ use super::panel::Unit::{Bytes, Celsius, Megahertz, Number, Percent, Rpm, Switch
 use super::sensors::Recovery;
 use values::*;
 
+const fn figure(
+    title: &'static str,
+    unit: super::panel::Unit,
+    get: fn(&Gpu) -> FigureValue,
+) -> GpuFigure {
+    Figure::new(title, unit, get)
+}
+
 /// A figure without a unit: a name, a count, or a list or record of values.
-const fn plain(title: &'static str, get: fn(&Gpu) -> FigureValue) -> Figure {
+const fn plain(title: &'static str, get: fn(&Gpu) -> FigureValue) -> GpuFigure {
     figure(title, Number, get)
 }
 
 /// In the order of the JSON's keys.
-pub static FIGURES: &[Figure] = &[
+pub static FIGURES: &[GpuFigure] = &[
     plain("Its number, in the order of addresses", |gpu| {
         gpu.index.0.into()
     })

@@ -3,17 +3,16 @@
 
 pub mod json;
 pub mod order;
-mod process;
 
 use crate::snapshot::Snapshot;
-use crate::snapshot::figure::{Figure, FigureValue};
+use crate::snapshot::figure::{FigureValue, GpuFigure};
 use crate::snapshot::figures::FIGURES;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::panel::Unit;
 use crate::snapshot::process::{Holder, Part, Process};
+use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessFigure, ProcessRow};
 use crate::text::width;
 use crate::units::Bytes;
-use process::{PROCESS_COLUMNS, ProcessColumn, ProcessRow, holder_row};
 
 pub const PS_DEFAULT: &str = "pid,gpu,user,memory,evicted,container,name,script,models";
 pub const HOLDERS_DEFAULT: &str = "pid,gpu,user,state,container,name,script";
@@ -23,8 +22,8 @@ const GAP: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum ListColumn {
-    Process(&'static ProcessColumn),
-    Gpu(&'static Figure),
+    Process(&'static ProcessFigure),
+    Gpu(&'static GpuFigure),
     Host,
 }
 
@@ -34,8 +33,13 @@ pub enum ListRow<'a> {
 }
 
 pub fn of_processes() -> Vec<ListColumn> {
-    let columns = PROCESS_COLUMNS.iter().map(ListColumn::Process);
-    columns.chain([ListColumn::Host]).collect()
+    let figures = PROCESS_FIGURES
+        .iter()
+        .filter(|figure| !figure.column_names.is_empty());
+    figures
+        .map(ListColumn::Process)
+        .chain([ListColumn::Host])
+        .collect()
 }
 
 pub fn of_gpus() -> Vec<ListColumn> {
@@ -50,7 +54,7 @@ pub fn of_gpus() -> Vec<ListColumn> {
 impl ListColumn {
     fn names(self) -> &'static [&'static str] {
         match self {
-            ListColumn::Process(column) => column.names,
+            ListColumn::Process(column) => column.column_names,
             ListColumn::Gpu(figure) => figure.column_names,
             ListColumn::Host => &["host", "hostname"],
         }
@@ -82,9 +86,12 @@ impl ListColumn {
 
     pub fn is_named(self, typed: &str) -> bool {
         let typed = typed.replace('-', "_").to_ascii_lowercase();
-        let is_json_key =
-            matches!(self, ListColumn::Gpu(figure) if figure.json_key == Some(&typed));
-        is_json_key || self.names().contains(&typed.as_str())
+        let json_key = match self {
+            ListColumn::Process(figure) => figure.json_key,
+            ListColumn::Gpu(figure) => figure.json_key,
+            ListColumn::Host => None,
+        };
+        json_key == Some(&typed) || self.names().contains(&typed.as_str())
     }
 
     /// Whether it needs two readings.
@@ -110,12 +117,8 @@ pub fn process_rows<'a>(
     let parts = snapshot
         .parts()
         .filter(|(process, part)| is_wanted(process, part));
-    let rows = parts.map(|(process, part)| ProcessRow {
-        identity: &process.identity,
-        models: &process.models,
-        parts: std::slice::from_ref(part),
-        gpus: snapshot.gpu(part.gpu).into_iter().collect(),
-    });
+    let rows =
+        parts.map(|(process, part)| ProcessRow::of(snapshot, process, std::slice::from_ref(part)));
     rows.map(ListRow::Process).collect()
 }
 
@@ -137,7 +140,7 @@ pub fn holder_rows<'a>(
         .filter(|holder| {
             system == SystemHolders::Shown || !holder.identity.info.serves_the_machine()
         })
-        .map(|holder| ListRow::Process(holder_row(snapshot, holder)))
+        .map(|holder| ListRow::Process(ProcessRow::of_holder(snapshot, holder)))
         .collect()
 }
 

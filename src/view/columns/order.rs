@@ -1,12 +1,12 @@
 //! Sorting by a column of `ps`. Amounts go from the largest down, names and ids from the smallest
 //! up, and unknown values last. Rows that tie keep their order.
 
-use super::process::ProcessRow;
 use super::{ListColumn, ListRow};
 use crate::snapshot::Snapshot;
 use crate::snapshot::figure::FigureValue;
 use crate::snapshot::panel::Unit;
 use crate::snapshot::process::Process;
+use crate::snapshot::process_figures::ProcessRow;
 use std::cmp::Ordering;
 
 #[derive(PartialEq, PartialOrd)]
@@ -59,10 +59,8 @@ pub fn sort_processes(snapshot: &mut Snapshot, column: ListColumn) {
 fn whole_row<'a>(snapshot: &'a Snapshot, process: &'a Process) -> ListRow<'a> {
     let in_use = process.parts.iter().find(|part| part.is_in_use);
     let first = in_use.or(process.parts.first());
-    ListRow::Process(ProcessRow {
-        identity: &process.identity,
-        models: &process.models,
-        parts: &process.parts,
-        gpus: Vec::from_iter(first.and_then(|part| snapshot.gpu(part.gpu))),
-    })
+    let mut row = ProcessRow::of(snapshot, process, &process.parts);
+    row.gpus =
+        Vec::from_iter(snapshot.gpu(in_use.or(process.parts.first()).and_then(|part| part.gpu)));
+    ListRow::Process(row)
 }

@@ -4,84 +4,36 @@ use super::{address, members};
 use crate::snapshot::Snapshot;
 use crate::snapshot::client::{Attribution, Client, Engine, VramSource};
 use crate::snapshot::gpu::Source;
-use crate::snapshot::owner::{Container, Job};
+
 use crate::snapshot::process::{LoadSource, Part, Process, Rocm, RocmLink};
-use crate::units::sum_known;
+use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessRow};
 use crate::wire::json_writer::{ToJson, Writer, each};
 
 pub fn write(out: &mut Writer, snapshot: &Snapshot, process: &Process) {
-    let identity = &process.identity;
-    let info = &identity.info;
-    let kind = if process.is_compute() {
-        "compute"
-    } else {
-        "graphics"
-    };
     let parts = || process.parts.iter();
 
-    let in_vram = process.sum(|part| part.in_vram);
-    let compute_in_vram = process.sum(|part| part.compute_in_vram);
-    let in_system_memory = sum_known(parts().map(Part::in_system_memory));
-    let evicted = process.sum(|part| part.evicted().unwrap_or_default());
-    let compute_evicted = process.sum(Part::compute_evicted);
-
-    let addresses = Vec::from_iter(parts().filter_map(|part| address(snapshot, part.gpu)));
     let part_entries = each(parts(), |out, part| write_part(out, snapshot, part));
     let clients = parts().flat_map(|part| &part.clients);
-    let client_count = clients.clone().count();
+
     let client_entries = each(clients, |out, client| write_client(out, snapshot, client));
     let rocm_parts = parts().filter_map(|part| Some((part, part.rocm.as_ref()?)));
     let rocm_entries = each(rocm_parts, |out, (part, rocm)| {
         write_rocm(out, snapshot, part, rocm)
     });
 
-    out.object(&[
-        ("pid", &identity.pid),
-        ("name", &info.name),
-        ("script", &info.script),
-        ("task", &info.task),
-        ("rank", &info.rank),
-        ("folder", &info.folder),
-        ("role", &identity.role.name()),
-        ("description", &identity.description),
-        ("kind", &kind),
-        ("uid", &info.owner.uid),
-        ("user", &info.owner.user),
-        ("namespace_pid", &info.namespace_pid),
-        ("unit", &info.owner.cgroup.unit),
-        ("job", &info.owner.cgroup.job),
-        ("slurm_job", &info.owner.cgroup.slurm_job()),
-        ("slurm_step", &info.owner.cgroup.slurm_step),
-        ("container", &info.owner.cgroup.container),
-        ("models", &process.models),
-        ("age_seconds", &identity.age_seconds),
-        ("start_time", &identity.started),
-        ("rss", &info.rss),
-        ("cpu_percent", &identity.cpu_percent),
-        ("gpu_percent", &process.gpu_percent()),
-        (
-            "gpu_percent_source",
-            &process.load_source().map(LoadSource::name),
-        ),
-        ("requested", &process.sum(|part| part.requested)),
-        ("in_vram", &in_vram),
-        ("in_vram_known", &parts().all(|part| part.in_vram_known)),
-        ("in_vram_estimated", &parts().any(Part::is_estimated)),
-        ("in_vram_capped", &parts().any(|part| part.capped)),
-        ("in_system_memory", &in_system_memory),
-        ("evicted", &evicted),
-        ("evicted_known", &parts().all(Part::evicted_known)),
-        ("compute_in_vram", &compute_in_vram),
-        ("compute_evicted", &compute_evicted),
-        ("graphics_in_vram", &(in_vram - compute_in_vram)),
-        ("graphics_evicted", &(evicted - compute_evicted)),
-        ("rocm_allocated", &process.sum(Part::rocm_allocated)),
-        ("clients", &client_count),
-        ("gpus", &addresses),
-        ("parts", &part_entries),
-        ("client_details", &client_entries),
-        ("compute_details", &rocm_entries),
-    ]);
+    let row = ProcessRow::of(snapshot, process, &process.parts);
+    out.object_with(|out| {
+        for figure in PROCESS_FIGURES {
+            if let Some(key) = figure.json_key {
+                out.field(key, &(figure.get)(&row));
+            }
+        }
+        out.fields(&[
+            ("parts", &part_entries),
+            ("client_details", &client_entries),
+            ("compute_details", &rocm_entries),
+        ]);
+    });
 }
 
 fn write_part(out: &mut Writer, snapshot: &Snapshot, part: &Part) {
@@ -194,25 +146,4 @@ fn write_rocm(out: &mut Writer, snapshot: &Snapshot, part: &Part, rocm: &Rocm) {
         ("evicted_ms", &rocm.evicted_ms),
         ("cu_occupancy", &rocm.cu_occupancy),
     ]);
-}
-
-impl ToJson for Job {
-    fn write(&self, out: &mut Writer) {
-        out.object(&[("scheduler", &self.scheduler), ("id", &self.id)]);
-    }
-}
-
-impl ToJson for Container {
-    fn write(&self, out: &mut Writer) {
-        out.object(&[
-            ("runtime", &self.runtime),
-            ("id", &self.id),
-            ("name", &self.name),
-            ("pod_uid", &self.pod_uid),
-            ("pod", &self.pod),
-            ("namespace", &self.namespace),
-            ("ecs_task", &self.ecs_task),
-            ("outer", &self.outer.as_deref()),
-        ]);
-    }
 }

@@ -48,10 +48,7 @@ pub const USER_MEMORY: MetricFamily = MetricFamily {
     name: "user_memory_bytes",
     help: "GPU memory by user",
 };
-pub const PROCESS_MEMORY: MetricFamily = MetricFamily {
-    name: "process_memory_bytes",
-    help: "GPU memory by process",
-};
+
 pub const PROCESS_BUSY_TIME: MetricFamily = MetricFamily {
     name: "process_engine_busy_seconds_total",
     help: "Busy time by process",

@@ -10,7 +10,8 @@ use crate::snapshot::finding::Severity;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::panel::Unit;
-use crate::snapshot::process::{Identity, Part};
+use crate::snapshot::process::{Part, Process};
+use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessRow};
 use crate::snapshot::server::Server;
 use crate::snapshot::totals::{Measure, OwnerName, Total};
 use crate::units::NANOSECONDS_PER_SECOND;
@@ -56,7 +57,7 @@ pub fn render_with_totals(
             metrics.add_size(GPU_EVICTED, &[], part.evicted());
         }
         if detail == MetricDetail::Processes {
-            add_process(&mut metrics, &process.identity, part);
+            add_process(&mut metrics, snapshot, process, part);
         }
     }
     for server in &snapshot.servers {
@@ -184,7 +185,8 @@ fn add_total(metrics: &mut Metrics, total: &Total<'_>) {
     }
 }
 
-fn add_process(metrics: &mut Metrics, identity: &Identity, part: &Part) {
+fn add_process(metrics: &mut Metrics, snapshot: &Snapshot, process: &Process, part: &Part) {
+    let identity = &process.identity;
     let container = OwnerKind::Container.of(&identity.info.owner);
     metrics.shared_labels += &format_labels(&[
         ("pid", &identity.pid.to_string()),
@@ -192,7 +194,22 @@ fn add_process(metrics: &mut Metrics, identity: &Identity, part: &Part) {
         ("user", &identity.user().unwrap_or_default()),
         ("container", &container.unwrap_or_default()),
     ]);
-    metrics.add_size(PROCESS_MEMORY, &[], part.memory());
+    let row = ProcessRow::of(snapshot, process, std::slice::from_ref(part));
+    for figure in PROCESS_FIGURES {
+        if let Some(name) = figure.metric_name {
+            let value = (figure.get)(&row)
+                .number()
+                .map(|number| in_base_unit(number, figure.unit));
+            metrics.add(
+                MetricFamily {
+                    name,
+                    help: figure.title,
+                },
+                &[],
+                value,
+            );
+        }
+    }
     for engine in part.clients.iter().flat_map(|client| &client.engines) {
         let seconds = engine.busy_ns.map(|ns| ns as f64 / NANOSECONDS_PER_SECOND);
         metrics.add(PROCESS_BUSY_TIME, &[("engine", &engine.name)], seconds);

@@ -9,6 +9,7 @@ mod merge;
 mod note;
 mod smi;
 mod source;
+mod troubles;
 
 use super::interface::{Driver, LibraryMismatch, ListedDevice, Vendor, VendorSource};
 use crate::kernel::pci;

@@ -3,7 +3,7 @@
 use super::answer::Answer;
 use super::direct::Direct;
 use super::smi::Said;
-use crate::collect::sample::{DriverTrouble, SmiTrouble};
+use crate::collect::drivers::nvidia::troubles::{DriverTrouble, SmiTrouble};
 use crate::kernel::nvidia::report::{CardReport, ProcessReport, Quantity};
 use crate::kernel::nvidia::smi::Table;
 use crate::snapshot::gpu::{MigInstance, Presence};

@@ -5,7 +5,8 @@ use super::merge::{self, Answers};
 use super::smi::Smi;
 use super::{card, note};
 use crate::collect::drivers::interface::{ListedDevice, Round, VendorSource};
-use crate::collect::sample::{DeviceSample, DriverTrouble, NvidiaTroubles, Sample, SmiTrouble};
+use crate::collect::drivers::nvidia::troubles::{DriverTrouble, NvidiaTroubles, SmiTrouble};
+use crate::collect::sample::{DeviceSample, Sample};
 use crate::os::reader::Problem;
 use crate::snapshot::gpu::{NvidiaChoice, Presence, Source};
 use crate::snapshot::host::Platform;
@@ -84,11 +85,11 @@ impl VendorSource for NvidiaSource {
             with_whole_list,
         };
         merge::into_sample(&answers, sample, round.lanes.root().has_live_proc());
-        sample.nvidia = NvidiaTroubles {
+        sample.source_troubles.push(Box::new(NvidiaTroubles {
             smi: self.smi.said.trouble.clone(),
             driver: self.direct.trouble.clone(),
             choice: round.config.nvidia,
-        };
+        }));
     }
 
     fn review_hangs(&self, sample: &mut Sample) {

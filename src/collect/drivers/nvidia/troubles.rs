@@ -1,12 +1,13 @@
 //! What nvidia-smi or NVIDIA's driver could not tell, and what that costs.
 
-use crate::collect::sample::{DriverTrouble, NvidiaTroubles, SmiTrouble};
+use crate::collect::sample::SourceTroubles;
 use crate::kernel::nvidia::smi::Complaint;
 use crate::snapshot::Snapshot;
 use crate::snapshot::finding::{Cause, Code, Finding, Severity};
 use crate::snapshot::gpu::{Gpu, NvidiaChoice, Presence, Source};
 use crate::snapshot::host::Platform;
 use crate::units::span;
+use std::time::Duration;
 
 const TURN_ON_PERSISTENCE: &str = "Without persistence mode, nvidia-smi starts every idle card at \
     each run, which can take 30 s. Turn it on (systemctl enable --now nvidia-persistenced), or \
@@ -15,7 +16,55 @@ const RESTART_CONTAINER: &str = "Restart the container. It has probably lost its
     happens at `systemctl daemon-reload` when systemd manages its cgroup. To prevent that, pass \
     the GPUs in through CDI, or name each with --device.";
 
-pub fn judge(troubles: &NvidiaTroubles, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+#[derive(Default)]
+pub struct NvidiaTroubles {
+    pub choice: NvidiaChoice,
+    pub smi: Option<SmiTrouble>,
+    pub driver: Option<DriverTrouble>,
+}
+
+/// What is missing of the driver's figures, with a clause that says why.
+#[derive(Clone, Debug, PartialEq)]
+pub enum DriverTrouble {
+    NotAsked(String),
+    NoFigures(String),
+    NoSensors(String),
+}
+
+/// Why nvidia-smi's figures are missing or incomplete.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SmiTrouble {
+    NotInstalled,
+    NotAllowed,
+    WouldWake,
+    Refused(String),
+    TimedOut,
+    /// Its figures are those of a run that an earlier collection started.
+    Slow {
+        took: Duration,
+        age: Duration,
+    },
+    Failed {
+        status: Option<i32>,
+        message: String,
+    },
+}
+
+impl SourceTroubles for NvidiaTroubles {
+    fn judge(&self, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
+        judge(self, snapshot, findings);
+    }
+
+    fn explain_no_gpu(&self, platform: Platform) -> Finding {
+        no_gpu(platform, self)
+    }
+
+    fn is_late(&self) -> bool {
+        matches!(self.smi, Some(SmiTrouble::Slow { .. }))
+    }
+}
+
+fn judge(troubles: &NvidiaTroubles, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     let cards = || {
         snapshot
             .accelerators()
@@ -153,8 +202,7 @@ fn alike(snapshot: &Snapshot, presence: Presence, code: Code, state: &str) -> Op
     Some(finding.showing(Vec::from_iter(cards.iter().map(|gpu| gpu.address.as_str())).join(" ")))
 }
 
-/// Why there is no GPU on a platform whose sysfs shows none.
-pub fn no_gpu(platform: Platform, troubles: &NvidiaTroubles) -> Finding {
+fn no_gpu(platform: Platform, troubles: &NvidiaTroubles) -> Finding {
     let name = match platform {
         Platform::Wsl => "WSL",
         Platform::Gvisor => "a sandbox such as gVisor",

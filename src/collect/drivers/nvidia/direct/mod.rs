@@ -19,7 +19,7 @@ mod view;
 use super::answer::Answer;
 use super::card;
 use crate::collect::drivers::interface::Round;
-use crate::collect::sample::DriverTrouble;
+use crate::collect::drivers::nvidia::troubles::DriverTrouble;
 use crate::kernel::nvidia::report::CardReport;
 use crate::kernel::nvidia::requests::cards::ListedCard;
 use crate::os::device_calls::DeviceCalls;

@@ -6,7 +6,7 @@ mod queries;
 use super::answer::Answer;
 use super::card;
 use crate::collect::drivers::interface::Round;
-use crate::collect::sample::SmiTrouble;
+use crate::collect::drivers::nvidia::troubles::SmiTrouble;
 use crate::kernel::nvidia::procfs::Release;
 use crate::kernel::nvidia::report::{CardReport, ProcessReport};
 use crate::kernel::nvidia::smi::{self, Table};

@@ -1,6 +1,6 @@
 //! The runs of nvidia-smi that one question takes.
 
-use crate::collect::sample::SmiTrouble;
+use crate::collect::drivers::nvidia::troubles::SmiTrouble;
 use crate::kernel::nvidia::smi::{self, LostHandle, Table};
 use crate::os::program::{Failure, Output, Program};
 use crate::text::clean_name;
