@@ -1,7 +1,7 @@
 //! The man page and shell completions, from the tables of commands and flags.
 
 use super::commands::{COMMANDS, CommandInfo, subcommands};
-use super::flag::Flag;
+use super::flags::Flag;
 use super::{Command, flags, help};
 
 pub type Generator = fn() -> String;

@@ -1,7 +1,7 @@
 //! `--help`.
 
 use super::commands::subcommands;
-use super::flag::Flag;
+use super::flags::Flag;
 use super::{Command, flags};
 use crate::view::columns;
 use crate::view::line::{Line, Style, hang, wrap};

@@ -2,7 +2,6 @@
 //! and the completions.
 
 pub mod commands;
-mod flag;
 mod flags;
 mod generate;
 pub mod help;

@@ -1,7 +1,7 @@
 //! From arguments to [`Settings`].
 
 use super::commands::{COMMANDS, subcommands};
-use super::flag::Flag;
+use super::flags::Flag;
 use super::generate::{self, Generator};
 use super::settings::Format;
 use super::typed::{Parsed, Typed};

@@ -1,13 +1,12 @@
 //! The first step of a collection: the host, and which devices it has.
 
 use super::capture::note::Note;
-use super::device::Device;
+use super::device::{Device, Reading};
 use super::discovery::{self, Listing};
 use super::drivers::VENDORS;
 use super::drivers::interface::ListedDevice;
 use super::host;
 use super::nodes::Nodes;
-use super::reading::Reading;
 use super::sample::{Depth, DeviceSample, SeenDevice};
 use crate::os::reader::{Problem, ReadError, Reader};
 use crate::snapshot::gpu::{DeviceKind, GpuIndex};

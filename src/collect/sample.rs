@@ -1,17 +1,16 @@
 //! What one collection found: raw counters, with no rates and no judgement.
 
-use super::device::{Device, means_asleep};
+use super::device::{Device, Reading, means_asleep};
 use super::holds::FoundHold;
-use super::reading::Reading;
 use crate::kernel::fdinfo::Fdinfo;
 use crate::kernel::process::Stat;
 pub use crate::os::reader::ReadError;
 use crate::os::reader::{Problem, ran_out_of_descriptors};
 use crate::snapshot::Snapshot;
-use crate::snapshot::allocation::Allocation;
 use crate::snapshot::finding::Finding;
 use crate::snapshot::gpu::{DeviceKind, GpuIndex, Source};
 use crate::snapshot::host::{Host, Platform};
+use crate::snapshot::owner::Allocation;
 use crate::snapshot::process::ProcessInfo;
 use crate::time::Timestamp;
 use crate::units::{Bytes, Pid};

@@ -4,7 +4,7 @@ use super::appearance;
 use super::front::Job;
 use super::outcome::Outcome;
 use crate::cli::{Format, Settings};
-use crate::pipeline::given_log;
+use crate::pipeline::kernel_log;
 use crate::pipeline::plan::{Diagnosis, LogSource, Plan};
 use crate::snapshot::verdict::PluginState;
 use crate::view;
@@ -19,7 +19,7 @@ pub fn run(settings: &Settings) -> Outcome {
     plan.since = settings.since.clone();
     // The worker has no standard input, so the front reads it.
     if let Some(path) = &settings.log {
-        plan.log = LogSource::Given(Arc::new(given_log::read(path)?));
+        plan.log = LogSource::Given(Arc::new(kernel_log::read_given(path)?));
     }
     let theme = appearance::theme(settings);
     Job::once(settings, &plan).run(&mut |pipeline, front| {

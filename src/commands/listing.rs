@@ -12,7 +12,7 @@ use crate::pipeline::plan::{LogSource, Plan, ProcessScan};
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::view::boxes::unlisted;
-use crate::view::columns::{self, ListColumn, ListRow, SystemHolders, json, order};
+use crate::view::columns::{self, ListColumn, ListRow, SystemHolders, order};
 
 /// How the rows are printed.
 struct Listing<'a> {
@@ -144,7 +144,7 @@ impl<'a> Listing<'a> {
     fn new(settings: &'a Settings, table: fn() -> Vec<ListColumn>, default: &str) -> Listing<'a> {
         let columns = match settings.format {
             _ if !settings.columns.is_empty() => settings.columns.clone(),
-            Format::Json if settings.command == Command::Gpus => json::whole_device(),
+            Format::Json if settings.command == Command::Gpus => columns::whole_device(),
             Format::Json => table(),
             _ => columns_named(&table(), default).unwrap_or_default(),
         };
@@ -166,7 +166,7 @@ impl<'a> Listing<'a> {
         let is_of_gpus = self.settings.command == Command::Gpus;
         if self.settings.format == Format::Json {
             let name = if is_of_gpus { "devices" } else { "processes" };
-            front.print(json::render(snapshot, name, &self.columns, rows));
+            front.print(columns::render_json(snapshot, name, &self.columns, rows));
         } else if snapshot.absence.is_none() {
             let options = columns::Options {
                 with_header: self.with_header && !(is_of_gpus && rows.is_empty()),

@@ -4,7 +4,7 @@ use super::appearance;
 use super::front::Job;
 use super::outcome::{NO_GPU, Outcome, Status};
 use crate::cli::{Format, Settings};
-use crate::model::owner_filter;
+use crate::model::selection;
 use crate::os::worker::Front;
 use crate::pipeline::plan::Plan;
 use crate::snapshot::Snapshot;
@@ -32,7 +32,7 @@ pub fn run(settings: &Settings) -> Outcome {
 
 /// Otherwise a misspelt name would look like a user who runs nothing.
 pub fn complain_of_unmatched(snapshot: &Snapshot, settings: &Settings, front: &Front) {
-    for message in owner_filter::unmatched(&settings.selection.owners, snapshot) {
+    for message in selection::unmatched(&settings.selection.owners, snapshot) {
         front.complain(message);
     }
 }

@@ -3,10 +3,9 @@
 use super::health;
 use super::visibility::Visibility;
 use crate::snapshot::Snapshot;
-use crate::snapshot::allocation::{Allocation, Hold};
 use crate::snapshot::finding::Finding;
 use crate::snapshot::gpu::{DeviceKind, Gpu, Health, MigInstance, Pool};
-use crate::snapshot::owner::{Owner, OwnerKind};
+use crate::snapshot::owner::{Allocation, Hold, Owner, OwnerKind};
 use crate::snapshot::process::Role;
 use crate::units::{Amount, Bytes};
 use std::cmp::Reverse;

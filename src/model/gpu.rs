@@ -1,6 +1,6 @@
 //! Turns a device's raw readings into the figures that are reported.
 
-use crate::collect::reading::MemoryPool;
+use crate::collect::device::MemoryPool;
 use crate::collect::sample::DeviceSample;
 use crate::snapshot::gpu::{Gpu, Pool};
 use crate::snapshot::host::Host;

@@ -2,10 +2,8 @@
 
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
-use crate::snapshot::holdings::holdings;
 use crate::snapshot::owner::OwnerKind;
-use crate::snapshot::shares::{GpuTime, Split};
-use crate::snapshot::totals::{Measure, OwnerName, Total, TotalKey};
+use crate::snapshot::shares::{GpuTime, Measure, OwnerName, Split, Total, TotalKey, holdings};
 use std::collections::BTreeMap;
 
 /// Two readings that are further apart say too little about the time between them.
@@ -130,7 +128,7 @@ fn shares_of_owners(snapshot: &Snapshot, gpu: &Gpu) -> BTreeMap<OwnerName, f64> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::snapshot::allocation::Allocation;
+    use crate::snapshot::owner::Allocation;
     use crate::snapshot::owner::Owner;
 
     fn owner(name: &str) -> Owner {

@@ -13,11 +13,9 @@ mod gpu;
 pub mod health;
 pub mod history;
 pub mod host_load;
-mod idle_time;
 pub mod incidents;
 pub mod ledger;
 pub mod occupants;
-pub mod owner_filter;
 mod process;
 mod rates;
 pub mod selection;
@@ -29,7 +27,7 @@ pub mod visibility;
 
 use crate::collect::holds;
 use crate::collect::sample::Sample;
-use crate::servers::report::Report;
+use crate::servers::answer::Report;
 use crate::snapshot::Snapshot;
 use crate::snapshot::finding::{self, Code, Finding};
 use std::time::Instant;
@@ -38,7 +36,7 @@ use std::time::Instant;
 #[derive(Default)]
 pub struct SnapshotBuilder {
     meter: rates::Meter,
-    idle_clock: idle_time::IdleClock,
+    idle_clock: rates::IdleClock,
 }
 
 impl SnapshotBuilder {

@@ -1,6 +1,6 @@
 //! Loads and power from the growth of counters between two readings.
 
-use crate::collect::reading::Counters;
+use crate::collect::device::Counters;
 use crate::collect::sample::Sample;
 use crate::kernel::gpu_metrics::COUNTED_REASONS;
 use crate::snapshot::Snapshot;
@@ -280,4 +280,31 @@ fn add_loads(sums: &mut Option<EngineLoads>, client: &Client) {
 fn has_uncounted_work(gpu: &Gpu, part: &Part, may_compute: bool) -> bool {
     let is_rocm_job = gpu.capabilities.has_uncounted_queues && part.rocm.is_some();
     is_rocm_job || (may_compute && part.gpu_percent() == Some(0.0))
+}
+
+/// For how long each GPU has done nothing.
+#[derive(Default)]
+pub struct IdleClock {
+    /// By address, for those that were idle at the last reading.
+    idle_since: BTreeMap<String, Instant>,
+    first_read_at: Option<Instant>,
+}
+
+impl IdleClock {
+    /// Time counts from the first reading that found a GPU idle, so it is a lower bound. Returns
+    /// the seconds since the very first reading.
+    pub fn apply(&mut self, snapshot: &mut Snapshot, now: Instant) -> f64 {
+        let mut earlier = std::mem::take(&mut self.idle_since);
+        for gpu in &mut snapshot.gpus {
+            let mut since = now;
+            if gpu.is_idle() {
+                since = earlier.remove(&gpu.address).unwrap_or(now);
+                self.idle_since.insert(gpu.address.clone(), since);
+            }
+            if snapshot.has_rates && gpu.load_over_time().is_some() {
+                gpu.idle_seconds = Some((now - since).as_secs_f64());
+            }
+        }
+        (now - *self.first_read_at.get_or_insert(now)).as_secs_f64()
+    }
 }

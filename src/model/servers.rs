@@ -1,8 +1,7 @@
 //! Ties each model to the processes that hold its GPU memory.
 
-use crate::servers::answer::{Answer, Trouble};
+use crate::servers::answer::{Answer, Report, Trouble};
 use crate::servers::catalog::OtherPorts;
-use crate::servers::report::Report;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::process::{Part, Process};
 use crate::snapshot::server::{Model, ModelState, Server};

@@ -11,7 +11,6 @@ pub use super::read_error::{Problem, ReadError, ran_out_of_descriptors};
 use super::root::Root;
 pub use super::stall::LockGroup;
 use super::stall::{Progress, StuckReads};
-
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, Access, AtFlags, FileType, OFlags, RawDir};
 use rustix::io::{self, Errno};
@@ -458,6 +457,27 @@ impl Reader {
             reader.visit_entries(&folder, &mut |name, _| {
                 links.read(folder.as_fd(), name).map(drop)
             })
+        })
+    }
+}
+
+const LIMIT: usize = 4 * 1024 * 1024;
+
+/// Files that are one long line, and may outgrow a reader's buffer.
+impl Reader {
+    /// A whole file. It is never noted for a capture.
+    pub fn large_file(&mut self, path: &str) -> Result<Vec<u8>> {
+        self.watched(path, "", |reader| {
+            let file = reader.root().open_file(path)?;
+            let mut content = Vec::new();
+            let mut piece = [0; 8192];
+            while content.len() <= LIMIT {
+                match io::retry_on_intr(|| io::read(&file, &mut piece))? {
+                    0 => return Ok(content),
+                    count => content.extend_from_slice(&piece[..count]),
+                }
+            }
+            Err(ReadError::TooLarge)
         })
     }
 }

@@ -3,13 +3,16 @@
 use super::Pipeline;
 use super::plan::{LogSource, Plan, time_for_a_check};
 use crate::collect::kernel_log::KernelLog;
+use crate::collect::log_forms::{self, Failure};
 use crate::model::findings;
 use crate::model::findings::log::Detail;
 use crate::model::incidents::{Horizon, Log, RECENT_SECONDS, Relevance};
-use crate::os::clock;
 use crate::os::reader::Reader;
+use crate::os::{clock, files};
 use crate::snapshot::Snapshot;
 use crate::time::{Moment, Period};
+use std::io::Read;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -162,4 +165,29 @@ fn age_of(moment: &Moment, now: f64, uptime: f64) -> f64 {
         end: now,
     };
     now - moment.unix_seconds(now, since_boot, &clock::local_offset)
+}
+
+/// `-` is standard input.
+pub fn read_given(path: &Path) -> Result<Log, String> {
+    let is_standard_input = path == Path::new("-");
+    let source: Box<dyn Read> = if is_standard_input {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(files::open(path)?)
+    };
+    let name = if is_standard_input {
+        "standard input".into()
+    } else {
+        crate::text::path(path)
+    };
+    let now = clock::now();
+    let lines = log_forms::read(source, now).map_err(|failure| match failure {
+        Failure::Read(error) => files::failure("read", Path::new(&name), error),
+        Failure::Refused(cause) => format!("{name} {cause}"),
+    })?;
+    let mut log = Log::new(now);
+    for line in lines {
+        log.feed(line.as_bytes());
+    }
+    Ok(log)
 }

@@ -5,18 +5,16 @@ pub mod caller;
 mod capture;
 mod checks;
 pub mod errands;
-pub mod given_log;
-mod kernel_log;
+pub mod kernel_log;
 pub mod plan;
 pub mod recorder;
-pub mod schedule;
-mod throttling;
 
 use crate::collect::collector::Collector;
 use crate::collect::request::{CollectRequest, Config, ProcessFilter};
 use crate::collect::sample::Sample;
 use crate::model::SnapshotBuilder;
 use crate::model::events::EventDetector;
+use crate::model::findings::hardware;
 use crate::model::history::History;
 use crate::model::selection::{Selector, UnknownGpu};
 use crate::os::lanes::Lanes;
@@ -25,7 +23,7 @@ use crate::os::root::Root;
 use crate::servers::{self, Servers};
 use crate::snapshot::Snapshot;
 use kernel_log::FollowedLog;
-use plan::{LogSource, Plan, Setup};
+use plan::{LogSource, Plan, ProcessScan, Setup};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -164,6 +162,39 @@ impl Pipeline {
                 .builder
                 .build(&sample, reports, std::time::Instant::now()),
             sample,
+        }
+    }
+}
+
+/// Firmware adds to its counters about once a millisecond.
+const PAUSE: Duration = Duration::from_millis(100);
+
+const DEVICES_ONLY: Plan = Plan {
+    processes: ProcessScan::Skip,
+    with_servers: false,
+    ..Plan::SNAPSHOT
+};
+
+/// Some devices tell of throttling only by counters that grow. A verdict on them needs a second
+/// reading, even where the user asked for no rates.
+impl Pipeline {
+    /// `took` is how long the first reading took. After a slow one, there is no time for another.
+    pub(super) fn add_counted_throttling(&mut self, first: &mut Collected, took: Duration) {
+        let mut readings = first.sample.devices.iter().map(|device| &device.reading);
+        let has_counters = readings.any(|reading| reading.counters.throttle.is_some());
+        let snapshot = &mut first.snapshot;
+        if !has_counters || snapshot.has_rates || took > self.config.timeout / 4 {
+            return;
+        }
+        std::thread::sleep(PAUSE);
+        let second = self.collect(&DEVICES_ONLY).snapshot;
+        for gpu in &mut snapshot.gpus {
+            if gpu.sensors.throttle.is_none()
+                && let Some(later) = second.gpu_at(&gpu.address)
+            {
+                gpu.sensors.throttle.clone_from(&later.sensors.throttle);
+                snapshot.findings.extend(hardware::throttled(gpu));
+            }
         }
     }
 }

@@ -5,12 +5,11 @@ pub use crate::model::diagnosis::Diagnosis;
 use crate::model::diagnosis::LogOrigin;
 use crate::model::incidents::Log;
 use crate::model::selection::Selection;
-
 use crate::snapshot::gpu::NvidiaChoice;
 use crate::time::Moment;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// What holds for every reading of a command.
 pub struct Setup {
@@ -130,4 +129,12 @@ impl Plan {
 
 pub(super) fn time_for_a_check(timeout: Duration) -> Duration {
     timeout / 2
+}
+
+/// The first tick after now, on a grid that began at `start`. A slow reading skips ticks, and
+/// shifts none.
+pub fn next_tick(start: Instant, interval: Duration) -> Instant {
+    let elapsed = start.elapsed();
+    let since_last_tick = elapsed.as_nanos() % interval.as_nanos().max(1);
+    start + elapsed + interval - Duration::from_nanos(since_last_tick as u64)
 }

@@ -6,10 +6,9 @@
 
 use super::Ticks;
 use super::header::Reason;
-use super::owner_names::OwnerNames;
 use super::record::{
-    Holder, MetricName, OnRecord, ProcessDeclaration, Record, Sample, SampleValue, Segment,
-    SeriesDeclaration,
+    Holder, MetricName, OnRecord, OwnerNames, ProcessDeclaration, Record, Sample, SampleValue,
+    Segment, SeriesDeclaration,
 };
 use super::recorded::ADOPTER_NAME;
 use crate::snapshot::event::Event;

@@ -5,7 +5,6 @@
 
 pub mod accounts;
 pub mod builder;
-pub mod cost;
 mod earlier;
 pub mod folder;
 mod header;
@@ -14,12 +13,11 @@ pub mod legacy;
 mod listing;
 pub mod marks;
 mod open_file;
-mod owner_names;
 pub mod probes;
 mod profiler;
 mod reader;
 mod record;
-mod recorded;
+pub mod recorded;
 pub mod run;
 pub mod selection;
 mod series;

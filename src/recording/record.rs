@@ -1,16 +1,18 @@
 //! What the lines of a recording say, as typed values. All times are on the run's time axis,
 //! whichever file a line came from.
 
-use super::cost::Cost;
 use super::header::Reason;
 use super::legacy::Lack;
 use super::marks::MarkKind;
-use super::owner_names::OwnerNames;
+use super::recorded::Cost;
 use super::{BurstRevision, Ticks};
 use crate::snapshot::event::Event;
+use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::panel::Metric;
 use crate::time::Timestamp;
 use crate::units::{Pid, ProcessId};
+use crate::wire::json_reader::Object;
+use crate::wire::json_writer::Writer;
 
 /// Is given each record as it is read.
 pub type OnRecord<'a> = &'a mut dyn FnMut(Record<'_>);
@@ -145,4 +147,35 @@ pub struct End {
     /// Another file follows.
     pub is_continued: bool,
     pub exit_status: Option<u64>,
+}
+
+/// A name for each kind of owner. The name of the kind is its key in a `series` line.
+#[derive(Clone, Default, PartialEq)]
+pub struct OwnerNames([Option<String>; OwnerKind::ALL.len()]);
+
+impl OwnerNames {
+    pub fn from_fn(name: impl FnMut(OwnerKind) -> Option<String>) -> OwnerNames {
+        OwnerNames(OwnerKind::ALL.map(name))
+    }
+
+    pub fn of(owner: &Owner) -> OwnerNames {
+        OwnerNames::from_fn(|kind| kind.unique_name(owner))
+    }
+
+    pub fn read(line: &Object<'_>) -> OwnerNames {
+        OwnerNames::from_fn(|kind| line.get(kind.name()).name())
+    }
+
+    pub fn get(&self, kind: OwnerKind) -> Option<&String> {
+        let position = OwnerKind::ALL.iter().position(|&known| known == kind)?;
+        self.0[position].as_ref()
+    }
+
+    pub fn write_fields(&self, out: &mut Writer) {
+        for kind in OwnerKind::ALL {
+            if let Some(name) = self.get(kind) {
+                out.field(kind.name(), name);
+            }
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! A recording or an imported run, in memory. Times are ticks since [`Run::origin`].
 
 use super::accounts::Accounts;
-use super::cost::Cost;
 use super::legacy::Lack;
+use super::recorded::Cost;
 pub use super::recorded::{Mark, Origin, RecordedProcess, RunPart};
 use super::selection::{Selection, Window};
 use super::{Interval, Series, Ticks, seconds};

@@ -10,7 +10,6 @@ pub mod json;
 mod ongoing;
 pub mod page;
 mod page_data;
-mod page_tables;
 mod points;
 pub mod summary;
 mod tables;

@@ -1,7 +1,7 @@
 //! The page: one file with its script, styles and data, which asks the network for nothing.
 
+pub use super::page_data::TableOptions;
 use super::page_data::{self, Extent};
-pub use super::page_tables::TableOptions;
 use super::summary::Summary;
 use crate::wire::json_writer::{With, Writer, compact};
 

@@ -1,14 +1,15 @@
 //! A run as the page's script reads it. `web/run.js` has the types.
 
 use super::changes::{Changed, Changes};
-use super::page_tables::{self, TableOptions};
 use super::summary::Summary;
+use super::tables::{self, Table};
+use super::usage::Usage;
 use super::{figures, points};
-
-use crate::recording::cost::ProbeCost;
+use crate::recording::recorded::ProbeCost;
 use crate::recording::run::{Mark, Origin, RecordedProcess, Run};
 use crate::recording::{Series, ticks};
 use crate::snapshot::event::Event;
+use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::panel::{Panel, Unit};
 use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{ToJson, With, Writer, each};
@@ -75,7 +76,7 @@ pub fn write(
     out.object_with(|out| {
         write_overview(out, summary);
         if let Some(options) = tables {
-            page_tables::write(out, summary, options);
+            write_tables(out, summary, options);
         }
         write_lists(out, summary, extent);
     });
@@ -227,5 +228,48 @@ fn write_series(out: &mut Writer, run: &Run, series: &Series, kept: usize) {
         &points.len(),
         &encoded.step,
         &encoded.text,
+    ]);
+}
+
+/// A page has room for more rows than a terminal.
+const TOP_PROCESSES: usize = 20;
+const MOST_MARKS: usize = 100;
+
+/// The text report's tables, as the page's script reads them. `web/run.js` has the types.
+///
+/// What `--by` and `--all` ask of the tables.
+#[derive(Clone, Copy, Default)]
+pub struct TableOptions {
+    /// `None` stands for users.
+    pub by: Option<OwnerKind>,
+    pub all: bool,
+}
+
+fn write_tables(out: &mut Writer, summary: &Summary<'_>, options: TableOptions) {
+    let most = |rows| if options.all { usize::MAX } else { rows };
+    let usage = Usage::of(summary.run, options.by.unwrap_or(OwnerKind::User));
+    let tables = [
+        ("run", tables::own_run(summary).unwrap_or_default()),
+        ("usage", tables::usage(summary, &usage)),
+        ("processes", tables::processes(summary, most(TOP_PROCESSES))),
+        ("marks", tables::marks(summary, most(MOST_MARKS))),
+    ];
+    let filled = tables.iter().filter(|(_, table)| !table.rows.is_empty());
+    out.field(
+        "tables",
+        &each(filled, |out, (key, table)| write_table(out, key, table)),
+    );
+}
+
+fn write_table(out: &mut Writer, key: &str, table: &Table) {
+    let headings = each(table.headings.iter(), |out, heading| {
+        out.object(&[("title", &heading.title), ("isText", &heading.is_text)])
+    });
+    out.object(&[
+        ("key", &key),
+        ("title", &table.title),
+        ("headings", &headings),
+        ("rows", &table.rows),
+        ("remarks", &table.remarks),
     ]);
 }

@@ -1,8 +1,8 @@
 //! What to ask each server. Every path here is fixed, and none of them wakes or loads a model.
 
 use super::answer::{Answer, Trouble};
+use super::endpoint::port_in;
 use super::metrics;
-use super::port::port_in;
 use crate::snapshot::server::{Model, ModelState, ServerLoad};
 use crate::text::bytes::contains;
 use crate::text::{base_name, clean_name};

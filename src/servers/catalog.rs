@@ -1,7 +1,7 @@
 //! The servers that are known, and how each looks in `/proc`. A new server is one row.
 
 use super::apis::{self, Api};
-use super::port::port_in;
+use super::endpoint::port_in;
 use crate::kernel::cmdline::{self, Script, arguments, base_name};
 use crate::text::bytes::number;
 use std::ops::Range;

@@ -5,13 +5,13 @@
 use super::catalog::{OtherPorts, Role};
 use super::family::{Family, FamilyMember};
 use super::ollama_host;
-use super::port::port_in;
 use crate::collect::process_table::list_pids;
 use crate::collect::threads::memory_lock;
 use crate::kernel::cmdline::arguments;
 use crate::kernel::process;
 use crate::kernel::sockets::{self, Listener};
 use crate::os::reader::{ProcessFolder, ReadError, Reader};
+use crate::text::bytes::{before, number};
 use crate::units::{Pid, Uid};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::ControlFlow;
@@ -247,4 +247,10 @@ fn is_in_other_namespace(reader: &mut Reader, pid: Pid, listener: Listener) -> b
         // Another user's link is denied, but a socket shows only in its own namespace's table.
         _ => is_live && !listeners(reader, "proc/self").contains(&listener),
     }
+}
+
+/// From `8080`, `:8080` or `http://host:8080/path`. Nothing else of such a value is ever used.
+pub fn port_in(value: &[u8]) -> Option<u16> {
+    let after_colon = value.rsplit(|&byte| byte == b':').next()?;
+    number(before(after_colon, b'/')).filter(|&port| port != 0)
 }

@@ -8,9 +8,7 @@ mod endpoint;
 mod family;
 mod metrics;
 mod ollama_host;
-mod port;
 mod reach;
-pub mod report;
 mod surroundings;
 mod variables;
 
@@ -21,13 +19,12 @@ use crate::os::lanes::{Lanes, Task};
 use crate::os::reader::{Reader, ran_out_of_descriptors};
 use crate::units::Pid;
 use crate::wire::http_client::HttpFailure;
-use answer::Trouble;
+use answer::{Report, ServerProcess, Trouble};
 use asking::{Addressee, Answered, Question};
 use catalog::{OLLAMA, Role};
 use endpoint::Listening;
 use family::Family;
 pub use family::is_of_interest;
-use report::{Report, ServerProcess};
 use std::time::{Duration, Instant};
 
 const DEADLINE: Duration = Duration::from_millis(500);

@@ -2,7 +2,7 @@
 
 use crate::kernel::host::passwd_entry;
 use crate::os::reader::{ProcessFolder, ReadError, Reader};
-use crate::snapshot::surroundings::{Blockage, BlockedNode, GpuNodes};
+use crate::snapshot::server::{Blockage, BlockedNode, GpuNodes};
 use crate::text::base_name;
 use crate::text::bytes::{field, hex, lines, number, words};
 use crate::units::{Pid, Uid};

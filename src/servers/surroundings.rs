@@ -1,14 +1,13 @@
 //! The extra reads that can explain why a server has a model on the CPU.
 
+use super::answer::Report;
 use super::catalog::flag_value;
 use super::reach::Reach;
-use super::report::Report;
 use super::variables;
 use crate::collect::processes::{read_all, with_cmdline};
 use crate::collect::threads::memory_lock;
 use crate::os::reader::{ProcessFolder, Reader};
-use crate::snapshot::server::{Model, ModelState};
-use crate::snapshot::surroundings::Surroundings;
+use crate::snapshot::server::{Model, ModelState, Surroundings};
 use crate::text::bytes::contains;
 use crate::units::Pid;
 

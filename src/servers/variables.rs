@@ -2,7 +2,7 @@
 //! only these are taken, and of their values only what has the form of a GPU's id or of a switch.
 
 use crate::kernel::environ;
-use crate::snapshot::surroundings::Variable;
+use crate::snapshot::server::Variable;
 
 const NAMES: [&str; 7] = [
     "CUDA_VISIBLE_DEVICES",

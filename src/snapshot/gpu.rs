@@ -1,7 +1,6 @@
 //! One device as it is reported.
 
-use super::allocation::{Allocation, Hold};
-use super::owner::Owner;
+use super::owner::{Allocation, Hold, Owner};
 use super::sensors::{Hardware, Sensors, Temperature};
 use crate::units::Bytes;
 use std::collections::{BTreeMap, VecDeque};

@@ -4,7 +4,6 @@
 //! read them.
 
 pub mod activity;
-pub mod allocation;
 pub mod client;
 pub mod event;
 pub mod figure;
@@ -12,7 +11,6 @@ pub mod figures;
 pub mod finding;
 pub mod gpu;
 pub mod groups;
-pub mod holdings;
 pub mod host;
 pub mod owner;
 pub mod panel;
@@ -21,8 +19,6 @@ pub mod process_figures;
 pub mod sensors;
 pub mod server;
 pub mod shares;
-pub mod surroundings;
-pub mod totals;
 pub mod verdict;
 
 use crate::time::Timestamp;

@@ -1,10 +1,10 @@
 //! The flags that choose what is read and how it is drawn, which many commands share.
 
 use crate::cli::Command::{self, *};
-use crate::cli::flag::{Flag, add, flag, set};
+use crate::cli::flags::{Flag, add, flag, set};
 use crate::cli::typed::{Parsed, Typed};
 use crate::cli::{Color, Settings};
-use crate::model::owner_filter::OwnerFilter;
+use crate::model::selection::OwnerFilter;
 use crate::snapshot::gpu::NvidiaChoice;
 use crate::snapshot::groups::Grouping;
 use crate::snapshot::owner::OwnerKind;

@@ -1,7 +1,7 @@
 //! The flags that shape the page.
 
 use crate::cli::Command::{self, *};
-use crate::cli::flag::{Flag, add, flag, set};
+use crate::cli::flags::{Flag, add, flag, set};
 
 /// The commands that make a page.
 const WITH_PAGE: &[Command] = &[Report, Serve];

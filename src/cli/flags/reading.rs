@@ -2,7 +2,7 @@
 
 use crate::cli::Command::*;
 use crate::cli::Format;
-use crate::cli::flag::{Flag, add, flag, set};
+use crate::cli::flags::{Flag, add, flag, set};
 use crate::cli::settings::DEFAULT_REFRESH;
 use crate::cli::typed::columns_named;
 use crate::view::columns;

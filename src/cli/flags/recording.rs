@@ -2,7 +2,7 @@
 
 use crate::cli::Command::*;
 use crate::cli::Format;
-use crate::cli::flag::{Flag, add, flag, set};
+use crate::cli::flags::{Flag, add, flag, set};
 use crate::snapshot::groups::Grouping;
 use crate::snapshot::owner::OwnerKind;
 use crate::units::Bytes;

@@ -2,8 +2,7 @@
 //! only the result goes in.
 
 use crate::collect::sample::AllocatedGpu;
-use crate::snapshot::allocation::Allocation;
-use crate::snapshot::owner::{Container, Job, Owner, SLURM};
+use crate::snapshot::owner::{Allocation, Container, Job, Owner, SLURM};
 use crate::wire::json_reader::Value;
 use crate::wire::json_writer::Writer;
 

@@ -3,13 +3,15 @@
 use super::{Collector, Pending};
 use crate::collect::names::Names;
 use crate::collect::process_table::Visit;
+use crate::collect::processes;
 use crate::collect::request::Search;
-use crate::collect::sample::{DeviceSample, Sample};
+use crate::collect::sample::{ClientKey, DeviceSample, Sample, index_at};
 use crate::collect::scan::Scan;
-use crate::collect::{client_owners, processes};
-use crate::os::reader::Reader;
+use crate::kernel::debugfs::{self, ClientColumns, ClientRow};
+use crate::os::reader::{LockGroup, Reader};
 use crate::units::Pid;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -61,7 +63,7 @@ impl Collector {
         {
             return;
         }
-        let read = move |reader: &mut Reader| client_owners::read(reader, &devices);
+        let read = move |reader: &mut Reader| read(reader, &devices);
         match self
             .lanes
             .run(pending.deadlines.details, &mut sample.problems, read)
@@ -131,4 +133,41 @@ impl Collector {
         sample.processes.extend(identified.processes);
         Some(Arc::new(identified.names))
     }
+}
+
+const FOLDER: &str = "sys/kernel/debug/dri";
+
+/// The kernel's own record of who owns each client, from debugfs. Only root can read it.
+pub fn read(reader: &mut Reader, devices: &[DeviceSample]) -> BTreeMap<ClientKey, Pid> {
+    let mut owners = BTreeMap::new();
+    let mut seen = BTreeSet::new();
+    for name in reader.list(FOLDER, "") {
+        let folder = format!("{FOLDER}/{name}");
+        let address = reader
+            .bytes(&folder, "name")
+            .ok()
+            .and_then(debugfs::device_name);
+        let Some(gpu) = address.and_then(|address| index_at(devices, &address)) else {
+            continue;
+        };
+        // One device appears under its address and under each of its minor numbers.
+        if !seen.insert(gpu) {
+            continue;
+        }
+        let mut columns = None;
+        let mut visit = |line: &[u8]| {
+            columns = columns.or_else(|| ClientColumns::from_header(line));
+            let Some(columns) = columns else {
+                return ControlFlow::Break(());
+            };
+            if let Some(ClientRow { id, owner }) = columns.client(line) {
+                owners.insert(ClientKey { gpu, id }, owner);
+            }
+            ControlFlow::Continue(())
+        };
+        let _ = reader.in_group(LockGroup::of("debugfs", ""), |reader| {
+            reader.lines(&folder, "clients", &mut visit)
+        });
+    }
+    owners
 }

@@ -2,8 +2,7 @@
 
 use super::hwmon;
 use super::interface::{Driver, Vendor};
-use crate::collect::device::Device;
-use crate::collect::reading::Reading;
+use crate::collect::device::{Device, Reading};
 use crate::os::reader::Reader;
 use crate::snapshot::gpu::Capabilities;
 use crate::snapshot::sensors::Throttle;

@@ -1,16 +1,17 @@
 //! What a vendor supplies. Every part has a default, so a vendor writes only what is particular to
 //! it.
 
-use super::generic;
-use crate::collect::device::Device;
-use crate::collect::reading::Reading;
+use super::hwmon;
+use crate::collect::device::{Device, Reading};
 use crate::collect::request::{Config, Deadlines};
 use crate::collect::sample::{DeviceSample, Sample};
+use crate::kernel::{host, pci};
 use crate::os::journal::JournalEntry;
 use crate::os::lanes::Lanes;
 use crate::os::reader::Reader;
 use crate::snapshot::gpu::Capabilities;
 use crate::snapshot::host::{Host, Platform};
+use crate::text::bytes::number;
 use crate::wire::json_reader::Value;
 use crate::wire::json_writer::Writer;
 use std::sync::Arc;
@@ -159,8 +160,8 @@ impl Driver {
         card_nodes: None,
         shared_nodes: &[],
         identify: |_, _| {},
-        memory: generic::memory,
-        sensors: generic::sensors,
+        memory: generic_memory,
+        sensors: generic_sensors,
         hardware: |_, _, _| {},
     };
 
@@ -174,4 +175,32 @@ impl Driver {
             .as_deref()
             .is_some_and(|name| self.names.contains(&name))
     }
+}
+
+/// What any driver may offer through the kernel's common interfaces: dmem, hwmon and devfreq.
+pub fn generic_memory(reader: &mut Reader, device: &Device, reading: &mut Reading) {
+    let mut dmem =
+        |file| host::dmem_vram(reader.bytes("sys/fs/cgroup", file).ok()?, &device.address);
+    // Only the root cgroup has a capacity. Without it, `current` would be one container's share.
+    reading.vram.total = dmem("dmem.capacity");
+    reading.vram.used = reading.vram.total.and_then(|_| dmem("dmem.current"));
+}
+
+pub fn generic_sensors(reader: &mut Reader, device: &Device, reading: &mut Reading) {
+    hwmon::read(reader, device, &mut reading.sensors);
+    if !pci::is_address(&device.address) {
+        let clock = devfreq_mhz(reader, &|name| name == device.address);
+        reading.sensors.clock_mhz = clock.or(reading.sensors.clock_mhz);
+    }
+}
+
+/// The clock of the first devfreq device whose name is wanted.
+pub fn devfreq_mhz(reader: &mut Reader, is_wanted: &dyn Fn(&str) -> bool) -> Option<f64> {
+    const DEVFREQ: &str = "sys/class/devfreq";
+    let name = reader
+        .list(DEVFREQ, "")
+        .into_iter()
+        .find(|name| is_wanted(name))?;
+    let hertz: u64 = reader.value(DEVFREQ, &format!("{name}/cur_freq"), number)?;
+    Some(hertz as f64 / 1e6)
 }

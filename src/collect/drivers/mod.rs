@@ -1,7 +1,6 @@
 //! What is particular to each vendor. Nothing outside this folder knows a driver by its name.
 
 mod amd;
-mod generic;
 mod hwmon;
 mod intel;
 pub mod interface;
@@ -9,8 +8,7 @@ mod nvidia;
 pub mod pcie;
 mod soc;
 
-use super::device::Device;
-use super::reading::Reading;
+use super::device::{Device, Reading};
 use super::sample::Depth;
 use crate::os::reader::{LockGroup, Reader};
 use interface::{Driver, Vendor};

@@ -1,9 +1,8 @@
 //! GPUs of systems on a chip, which need nothing beyond the kernel's common interfaces.
 
-use super::generic;
+use super::interface;
 use super::interface::{Driver, Vendor};
-use crate::collect::device::Device;
-use crate::collect::reading::Reading;
+use crate::collect::device::{Device, Reading};
 use crate::os::reader::Reader;
 
 pub struct Soc;
@@ -35,8 +34,8 @@ impl Vendor for Soc {
 
 /// msm's DRM device is the display controller, with the GPU beside it.
 fn msm_sensors(reader: &mut Reader, device: &Device, reading: &mut Reading) {
-    generic::sensors(reader, device, reading);
+    interface::generic_sensors(reader, device, reading);
     if reading.sensors.clock_mhz.is_none() {
-        reading.sensors.clock_mhz = generic::devfreq_mhz(reader, &|name| name.ends_with(".gpu"));
+        reading.sensors.clock_mhz = interface::devfreq_mhz(reader, &|name| name.ends_with(".gpu"));
     }
 }

@@ -4,7 +4,6 @@
 mod fields;
 mod matching;
 mod phrases;
-mod trace;
 
 pub use fields::Program;
 
@@ -137,7 +136,7 @@ pub fn parse(text: &str) -> Message {
     let Some(driver) = fields::driver(text) else {
         let is_fatal_at_port = text.starts_with("pcieport ") && text.contains(" (Fatal)");
         return Message {
-            marker: trace::marker(text).or(is_fatal_at_port.then_some(Marker::FatalAtPort)),
+            marker: fields::crash_marker(text).or(is_fatal_at_port.then_some(Marker::FatalAtPort)),
             ..Message::default()
         };
     };

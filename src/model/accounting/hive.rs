@@ -2,7 +2,7 @@
 //! its address space, so a ROCm job's buffer shows on every card of the hive. KFD counts it only on
 //! the card that holds it.
 
-use super::parts::Parts;
+use super::Parts;
 use crate::collect::sample::{Sample, Target};
 use crate::snapshot::client::Client;
 use crate::snapshot::gpu::{Gpu, GpuIndex};

@@ -2,7 +2,6 @@
 //! the list of processes that a vendor's own interface gives.
 
 mod hive;
-mod parts;
 mod placement;
 mod rocm;
 
@@ -10,13 +9,12 @@ use super::clients::{self, Bounds, Limits};
 use super::process::identity;
 use crate::collect::sample::{ListedProcess, Sample, Target};
 use crate::snapshot::client::VramSource;
-use crate::snapshot::gpu::{DeviceKind, Gpu, Source};
+use crate::snapshot::gpu::{DeviceKind, Gpu, GpuIndex, Source};
 use crate::snapshot::process::{Part, Process};
 use crate::units::{Bytes, Pid, sum_known};
-use parts::{PartKey, Parts, add_outside};
 use rocm::{add_rocm, has_wrapped};
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Also fills in how much of each GPU's memory is compute, unattributed or held outside.
 pub fn processes(sample: &Sample, gpus: &mut [Gpu]) -> Vec<Process> {
@@ -208,4 +206,20 @@ fn sum_device(gpu: &mut Gpu, processes: &[Process], bounds: Bounds) {
         .outside
         .map(|outside| outside.min(gpu.unattributed.unwrap_or(outside)));
     gpu.outside = outside.filter(|&outside| outside > Bytes::ZERO);
+}
+
+/// What the sources of the accounting fill in.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PartKey {
+    pub pid: Pid,
+    pub gpu: Option<GpuIndex>,
+}
+
+pub type Parts = BTreeMap<PartKey, Part>;
+
+/// Counts memory whose holder is outside our PID namespace.
+pub fn add_outside(gpus: &mut [Gpu], index: Option<GpuIndex>, size: Option<Bytes>) {
+    if let Some(gpu) = gpus.iter_mut().find(|gpu| Some(gpu.index) == index) {
+        gpu.outside = sum_known([gpu.outside, size]);
+    }
 }

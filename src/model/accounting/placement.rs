@@ -2,7 +2,7 @@
 //! that denies the GPUs. The allocation is mapped in one of its process's clients, so it is taken
 //! to be on the card whose client matches it best.
 
-use super::parts::{PartKey, Parts};
+use super::{PartKey, Parts};
 use crate::collect::sample::RocmUse;
 use crate::snapshot::gpu::{Gpu, GpuIndex};
 use crate::units::{Bytes, Pid};

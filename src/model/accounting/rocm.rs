@@ -1,7 +1,7 @@
 //! Ties what KFD counts for a process to that process's DRM clients.
 
-use super::parts::{PartKey, Parts, add_outside};
 use super::placement::Placer;
+use super::{PartKey, Parts, add_outside};
 use crate::collect::sample::{RocmUse, Sample};
 use crate::model::clients::IMPOSSIBLE;
 use crate::snapshot::client::Client;

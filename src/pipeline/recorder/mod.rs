@@ -1,12 +1,10 @@
 //! The worker's side of a recording: its schedule, the snapshots of the GPUs, and their events.
 
 mod feeds;
-mod kernel_log;
 mod sampler;
 
 use super::Pipeline;
-use super::plan::{Plan, Search, time_for_a_check};
-use super::schedule::next_tick;
+use super::plan::{Plan, Search, next_tick, time_for_a_check};
 use crate::collect::process_table;
 use crate::collect::tracking::{GpuHolders, Interest};
 use crate::kernel::cmdline;
@@ -25,8 +23,7 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::Severity;
 use crate::units::{Bytes, Pid};
-use feeds::Feeds;
-use kernel_log::{FaultWatch, Faults};
+use feeds::{FaultWatch, Faults, Feeds};
 use sampler::Sampler;
 use std::ffi::OsString;
 use std::path::Path;

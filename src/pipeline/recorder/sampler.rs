@@ -6,7 +6,7 @@ use crate::collect::tracking::GpuHolders;
 use crate::model::events::CpuUse;
 use crate::model::host_load::HostMeter;
 use crate::os::{lock, reason};
-use crate::pipeline::schedule::next_tick;
+use crate::pipeline::plan::next_tick;
 use crate::recording::probes::host::HostProbe;
 use crate::recording::writer::{Probe, RecordingWriter};
 use crate::recording::{Ticks, ticks};

@@ -4,12 +4,11 @@
 //! they are worked out as the values come in.
 
 mod gpu;
-mod group;
 
 pub use gpu::GpuAccount;
-pub use group::Group;
+pub use gpu::Group;
 
-use super::owner_names::OwnerNames;
+use super::record::OwnerNames;
 use super::selection::Selection;
 use super::{Point, Series, Ticks};
 use crate::snapshot::event::Event;

@@ -4,12 +4,12 @@ use crate::recording::writer::{Key, RecordingWriter, Track};
 use crate::snapshot::Snapshot;
 use crate::snapshot::figures::FIGURES;
 use crate::snapshot::gpu::Gpu;
-use crate::snapshot::holdings::holdings;
 use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::panel::Metric;
 use crate::snapshot::process::{Identity, Process};
 use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessRow};
 use crate::snapshot::server::Server;
+use crate::snapshot::shares::holdings;
 use crate::units::ProcessId;
 use std::collections::BTreeMap;
 

@@ -1,11 +1,12 @@
 //! The keys of each kind of line but samples and headers. Each function returns `None` for a
 //! damaged line.
 
-use crate::recording::cost::{Cost, ProbeCost};
 use crate::recording::header::parse_ticks;
 use crate::recording::marks::MarkKind;
-use crate::recording::owner_names::OwnerNames;
-use crate::recording::record::{Holder, MetricName, ProcessDeclaration, Record, SeriesDeclaration};
+use crate::recording::record::{
+    Holder, MetricName, OwnerNames, ProcessDeclaration, Record, SeriesDeclaration,
+};
+use crate::recording::recorded::{Cost, ProbeCost};
 use crate::recording::{BurstRevision, Ticks, seconds, ticks};
 use crate::snapshot::event::{Certainty, Event};
 use crate::snapshot::finding::{Cause, Code, Finding, Severity};

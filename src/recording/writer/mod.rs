@@ -7,7 +7,6 @@
 
 mod key;
 mod pace;
-mod sample;
 
 pub use key::Key;
 pub use pace::Probe;
@@ -20,8 +19,8 @@ use crate::snapshot::event::Event;
 use crate::snapshot::panel::Timing;
 use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{self, Fields, With, compact};
+use key::PendingSample;
 use pace::Paces;
-use sample::PendingSample;
 use std::time::Duration;
 
 const SECOND: Ticks = super::TICKS_A_SECOND as Ticks;

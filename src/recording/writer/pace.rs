@@ -23,7 +23,7 @@ impl Probe {
         match self {
             Probe::Processes => "processes",
             Probe::Host => "host",
-            Probe::Gpus => crate::recording::cost::GPU_PROBE,
+            Probe::Gpus => crate::recording::recorded::GPU_PROBE,
         }
     }
 }

@@ -1,9 +1,8 @@
 //! The values of the figures that take more than a line to work out.
 
-use crate::snapshot::allocation::{Allocation, Hold};
 use crate::snapshot::figure::{FigureValue, Labelled};
 use crate::snapshot::gpu::{Gpu, Health, MigInstance, Partition, Presence};
-use crate::snapshot::owner::{Owner, OwnerKind, user_names};
+use crate::snapshot::owner::{Allocation, Hold, Owner, OwnerKind, user_names};
 use crate::snapshot::sensors::{Link, MemoryErrors, Temperature, Throttle};
 
 const MICROJOULES_PER_JOULE: f64 = 1e6;

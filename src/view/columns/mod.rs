@@ -1,9 +1,9 @@
 //! The plain columns of `ps` and `gpus`. So that awk can split them, no field is empty and none
 //! holds a blank.
 
-pub mod json;
 pub mod order;
 
+use super::json::preamble;
 use crate::snapshot::Snapshot;
 use crate::snapshot::figure::{FigureValue, GpuFigure};
 use crate::snapshot::figures::FIGURES;
@@ -13,6 +13,7 @@ use crate::snapshot::process::{Holder, Part, Process};
 use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessFigure, ProcessRow};
 use crate::text::width;
 use crate::units::Bytes;
+use crate::wire::json_writer::{With, Writer, compact, each};
 
 pub const PS_DEFAULT: &str = "pid,gpu,user,memory,evicted,container,name,script,models";
 pub const HOLDERS_DEFAULT: &str = "pid,gpu,user,state,container,name,script";
@@ -209,4 +210,47 @@ fn word(value: &FigureValue) -> String {
         FigureValue::List(items) => Vec::from_iter(items.iter().map(word)).join(","),
         FigureValue::Unknown | FigureValue::Record(_) | FigureValue::Labelled(_) => String::new(),
     }
+}
+
+/// The rows of `ps` and `gpus` as JSON. It is one line, so that the answers of many machines can
+/// be mixed.
+///
+/// What a device has in the snapshot's JSON, which is more than there are columns for.
+pub fn whole_device() -> Vec<ListColumn> {
+    let figures = FIGURES.iter().filter(|figure| figure.json_key.is_some());
+    figures.map(ListColumn::Gpu).collect()
+}
+
+fn key(column: ListColumn) -> &'static str {
+    match column {
+        ListColumn::Gpu(figure) => figure.json_key.unwrap_or_else(|| column.name()),
+        _ => column.name(),
+    }
+}
+
+/// The rows are the member `name` of the document.
+pub fn render_json(
+    snapshot: &Snapshot,
+    name: &str,
+    columns: &[ListColumn],
+    rows: &[ListRow<'_>],
+) -> String {
+    let entries = each(rows.iter(), |out, row| {
+        out.object_with(|out| {
+            for &column in columns {
+                out.field(key(column), &column.value(snapshot, row));
+            }
+        })
+    });
+    let document = With(|out: &mut Writer| {
+        out.object_with(|out| {
+            preamble(out);
+            out.fields(&[
+                ("timestamp", &snapshot.time),
+                ("hostname", &snapshot.host.hostname),
+                (name, &entries),
+            ]);
+        })
+    });
+    compact(&document) + "\n"
 }

@@ -60,7 +60,6 @@ fn whole_row<'a>(snapshot: &'a Snapshot, process: &'a Process) -> ListRow<'a> {
     let in_use = process.parts.iter().find(|part| part.is_in_use);
     let first = in_use.or(process.parts.first());
     let mut row = ProcessRow::of(snapshot, process, &process.parts);
-    row.gpus =
-        Vec::from_iter(snapshot.gpu(in_use.or(process.parts.first()).and_then(|part| part.gpu)));
+    row.gpus = Vec::from_iter(first.and_then(|part| snapshot.gpu(part.gpu)));
     ListRow::Process(row)
 }

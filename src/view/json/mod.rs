@@ -2,15 +2,15 @@
 //!
 //! Users depend on its keys. Add new ones, but never rename or remove one.
 
-mod device;
 mod process;
 mod server;
 
 use crate::snapshot::Snapshot;
+use crate::snapshot::figure::{FigureValue, Labelled};
+use crate::snapshot::figures::FIGURES;
 use crate::snapshot::finding::Topic;
-use crate::snapshot::gpu::{GpuIndex, Means, Trends, WINDOWS};
+use crate::snapshot::gpu::{Gpu, GpuIndex, Means, Trends, WINDOWS};
 use crate::snapshot::groups::{self, Group, Grouping};
-
 use crate::snapshot::process::Part;
 use crate::wire::json_writer::{Spacing, ToJson, With, Writer, document, each};
 
@@ -51,7 +51,7 @@ fn write_fields(out: &mut Writer, snapshot: &Snapshot, by: Option<Grouping>) {
         ("hostname", &snapshot.host.hostname),
         ("kernel", &snapshot.host.kernel),
         ("root", &snapshot.host.superuser),
-        ("devices", &each(snapshot.gpus.iter(), device::write)),
+        ("devices", &each(snapshot.gpus.iter(), write)),
         ("processes", &processes),
         ("findings", &snapshot.findings),
         ("warnings", &warnings),
@@ -110,4 +110,39 @@ fn write_group(out: &mut Writer, snapshot: &Snapshot, kind: Grouping, group: &Gr
         ("gpu_percent", &group.gpu_percent()),
         ("cpu_percent", &group.cpu_percent()),
     ]);
+}
+
+/// An entry of `devices`.
+pub fn write(out: &mut Writer, gpu: &Gpu) {
+    out.object_with(|out| {
+        for figure in FIGURES {
+            if let Some(key) = figure.json_key {
+                out.field(key, &(figure.get)(gpu));
+            }
+        }
+    });
+}
+
+impl ToJson for FigureValue {
+    fn write(&self, out: &mut Writer) {
+        match self {
+            FigureValue::Unknown => None::<bool>.write(out),
+            FigureValue::Flag(flag) => flag.write(out),
+            FigureValue::Whole(number) => number.write(out),
+            FigureValue::Real(number) => number.write(out),
+            FigureValue::Text(text) => text.write(out),
+            FigureValue::List(items) => items.write(out),
+            FigureValue::Record(fields) => out.object_with(|out| {
+                for (key, value) in fields {
+                    out.field(key, value);
+                }
+            }),
+            // Labels can repeat, so they cannot be an object's keys.
+            FigureValue::Labelled(numbers) => each(numbers.iter(), write_pair).write(out),
+        }
+    }
+}
+
+fn write_pair(out: &mut Writer, item: &Labelled) {
+    out.array(&[&item.label, &item.number]);
 }

@@ -13,7 +13,7 @@ use crate::snapshot::panel::Unit;
 use crate::snapshot::process::{Part, Process};
 use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessRow};
 use crate::snapshot::server::Server;
-use crate::snapshot::totals::{Measure, OwnerName, Total};
+use crate::snapshot::shares::{Measure, OwnerName, Total};
 use crate::units::NANOSECONDS_PER_SECOND;
 use families::*;
 use text::{Metrics, format_labels};

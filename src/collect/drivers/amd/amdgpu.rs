@@ -1,17 +1,16 @@
 //! AMD's cards and APUs (Documentation/gpu/amdgpu/).
 
-use super::ras;
-use crate::collect::device::Device;
+use crate::collect::device::{Device, MemoryPool, Reading};
 use crate::collect::drivers::hwmon;
 use crate::collect::drivers::interface::Driver;
-use crate::collect::reading::{MemoryPool, Reading};
 use crate::kernel::gpu_metrics::{self, Hotspot, Throttling};
-use crate::kernel::pci;
+use crate::kernel::{pci, ras};
 use crate::os::reader::Reader;
 use crate::snapshot::gpu::Capabilities;
-use crate::snapshot::sensors::{ImplausibleValue, Narrowing};
+use crate::snapshot::sensors::{BadPages, Hardware, ImplausibleValue, Narrowing, add_count};
 use crate::text::bytes::{hex, number};
 use crate::units::Bytes;
+use std::ops::ControlFlow;
 
 pub const DRIVER: Driver = Driver {
     names: &["amdgpu"],
@@ -124,7 +123,7 @@ fn hardware(reader: &mut Reader, device: &Device, reading: &mut Reading) {
     reading.hardware.compute_partition = mode("current_compute_partition");
     reading.hardware.memory_partition = mode("current_memory_partition");
     reading.hardware.narrowing = narrowing(reader, device, reading).unwrap_or_default();
-    ras::read(reader, device, &mut reading.hardware);
+    read(reader, device, &mut reading.hardware);
 }
 
 /// An idle Radeon may drop lanes, down to one. `None` where that cannot be why some are missing.
@@ -150,4 +149,52 @@ fn is_instinct(device: &Device) -> bool {
         device.device_id,
         Some(0x7380..0x73a0 | 0x7400..0x7420 | 0x74a0..0x74c0 | 0x75a0..0x75c0)
     )
+}
+
+/// The error counts and bad pages in amdgpu's `ras` folder. Reading them queries the hardware.
+///
+/// The file `xgmi_error` beside that folder is never read. A read clears its register, and so would
+/// hide the error from every later run and from the site's own monitoring.
+pub fn read(reader: &mut Reader, device: &Device, hardware: &mut Hardware) {
+    let folder = format!("{}/ras", device.folder);
+    let files = reader.list(&folder, "");
+    let mut counted_blocks = Vec::new();
+    for file in &files {
+        if file == ras::BAD_PAGES_FILE {
+            hardware.bad_pages = bad_pages(reader, &folder);
+        }
+        // Both names of a block's file show the same counters.
+        let Some(block) = ras::block_of(file).filter(|block| !counted_blocks.contains(block))
+        else {
+            continue;
+        };
+        // A block that the card lacks refuses the read, which is no fault.
+        let Ok(text) = reader.bytes(&folder, file) else {
+            continue;
+        };
+        // The second read reports a file that is still not understood.
+        let Some(counts) = ras::counts(text).or_else(|| reader.value(&folder, file, ras::counts))
+        else {
+            continue;
+        };
+        counted_blocks.push(block);
+        let sums = if ras::is_xgmi(block) {
+            hardware.xgmi_errors.get_or_insert_default()
+        } else {
+            hardware.memory_errors.get_or_insert_default()
+        };
+        add_count(&mut sums.correctable, counts.correctable);
+        add_count(&mut sums.uncorrectable, counts.uncorrectable);
+    }
+}
+
+/// The list comes in pieces of just under a page, so it must be read to its end like a table.
+fn bad_pages(reader: &mut Reader, folder: &str) -> Option<BadPages> {
+    let mut pages = BadPages::default();
+    let mut count = |line: &[u8]| {
+        ras::count_bad_page(line, &mut pages);
+        ControlFlow::Continue(())
+    };
+    reader.lines(folder, ras::BAD_PAGES_FILE, &mut count).ok()?;
+    Some(pages)
 }

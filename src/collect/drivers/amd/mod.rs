@@ -2,7 +2,6 @@
 
 mod amdgpu;
 mod kfd;
-mod ras;
 
 use super::interface::{Driver, Vendor, VendorSource};
 use crate::collect::device::Device;

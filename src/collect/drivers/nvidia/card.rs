@@ -1,6 +1,5 @@
 //! A card under NVIDIA's own driver. Its files give identity only.
 
-use super::library;
 use crate::collect::device::Device;
 use crate::collect::drivers::interface::{CardNodes, Driver, ListedDevice};
 use crate::collect::sample::DeviceSample;
@@ -125,7 +124,7 @@ pub fn information(reader: &mut Reader, device: &Device) -> Information {
 fn identify(reader: &mut Reader, device: &mut Device) {
     // Without sysfs there is no vendor file to say so.
     device.vendor_id = device.vendor_id.or(Some(pci::NVIDIA));
-    device.driver_version = library::driver_version(reader);
+    device.driver_version = super::driver_version(reader);
     let may_sleep = reader.text(&device.folder, "power/control").as_deref() == Some("auto");
     device.autosuspend = device
         .autosuspend

@@ -1,10 +1,9 @@
 //! The GPU of a Jetson up to Orin. Its driver, nvgpu, has no DRM node, and tells what it knows in
 //! sysfs.
 
-use crate::collect::device::Device;
-use crate::collect::drivers::generic;
+use crate::collect::device::{Device, Reading};
+use crate::collect::drivers::interface;
 use crate::collect::drivers::interface::{Driver, ListedDevice};
-use crate::collect::reading::Reading;
 use crate::os::reader::Reader;
 use crate::snapshot::sensors::Temperature;
 use crate::text::bytes::number;
@@ -46,7 +45,7 @@ fn identify(reader: &mut Reader, device: &mut Device) {
 }
 
 fn sensors(reader: &mut Reader, device: &Device, reading: &mut Reading) {
-    generic::sensors(reader, device, reading);
+    interface::generic_sensors(reader, device, reading);
     let in_thousandths = |bytes: &[u8]| number::<u16>(bytes).filter(|&load| load <= 1000);
     let load = reader.value(&device.folder, "load", in_thousandths);
     reading.sensors.busy_percent = load.map(|load| ((load + 5) / 10) as u8);

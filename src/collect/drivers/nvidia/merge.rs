@@ -1,10 +1,8 @@
 //! Puts the answers of both sources into the sample. Where both give a figure, nvidia-smi's is
 //! taken, since only it has been proven on real cards.
 
-use super::answer::Answer;
 use super::card;
-use crate::collect::device::Device;
-use crate::collect::reading::{MemoryPool, Reading};
+use crate::collect::device::{Device, MemoryPool, Reading};
 use crate::collect::sample::{DeviceSample, ListedProcess, Sample};
 use crate::kernel::nvidia::procfs::Release;
 use crate::kernel::nvidia::report::Quantity::*;
@@ -16,6 +14,7 @@ use crate::snapshot::sensors::{
 };
 use crate::units::Bytes;
 use std::sync::Arc;
+use std::time::Instant;
 
 pub struct Answers<'a> {
     pub smi: &'a Answer,
@@ -278,4 +277,14 @@ fn hardware(report: &CardReport, from_sysfs: Hardware) -> Hardware {
         }),
         ..from_sysfs
     }
+}
+
+/// What one source, nvidia-smi or the driver, says about all cards.
+#[derive(Clone, Default)]
+pub struct Answer {
+    pub version: Option<String>,
+    /// A card may have several, each from another query.
+    pub cards: Vec<CardReport>,
+    pub processes: Vec<ProcessReport>,
+    pub read_at: Option<Instant>,
 }

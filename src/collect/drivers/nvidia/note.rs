@@ -1,7 +1,7 @@
 //! NVIDIA's part of a capture's note: what nvidia-smi and the driver said (docs/capture.md).
 
-use super::answer::Answer;
 use super::direct::Direct;
+use super::merge::Answer;
 use super::smi::Said;
 use crate::collect::drivers::nvidia::troubles::{DriverTrouble, SmiTrouble};
 use crate::kernel::nvidia::report::{CardReport, ProcessReport, Quantity};

@@ -1,6 +1,6 @@
 //! A model that holds GPU memory, but seems to run on the CPU.
 
-use super::job::{GpuJob, GpuReading, JobRole};
+use super::{GpuJob, GpuReading, JobRole};
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::BUSY_PERCENT;

@@ -1,6 +1,6 @@
 //! A job that holds memory while the GPU does nothing for minutes. It probably hangs.
 
-use super::job::{GpuJob, GpuReading, JobRole};
+use super::{GpuJob, GpuReading, JobRole};
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::IDLE_PERCENT;

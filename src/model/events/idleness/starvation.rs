@@ -1,6 +1,6 @@
 //! A GPU that idles because its job is held up by the CPU or by a disk.
 
-use super::job::{GpuJob, GpuReading, JobRole};
+use super::{GpuJob, GpuReading, JobRole};
 use crate::model::events::CpuUse;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Cause, Code, Finding, Severity};

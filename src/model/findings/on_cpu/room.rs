@@ -1,6 +1,6 @@
 //! A model that does not fit: how much memory is lacking, and what stands in the way.
 
-use super::cause::{Case, Cause, copyable};
+use super::{Case, Cause, copyable};
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::process::Process;
 use crate::text::bytes::number;

@@ -1,19 +1,17 @@
 //! The live view: frames that fit the window and change as little as possible, and its keys.
 
 pub mod controls;
-mod cursor;
+pub mod cursor;
 mod details;
-pub mod events;
 mod graphs;
 mod heights;
 pub mod keys;
-pub mod order;
 mod prompts;
 pub mod screen;
 
 use super::Options;
 use crate::snapshot::Snapshot;
-use events::LatestEvents;
+use screen::LatestEvents;
 
 /// A frame of any height, for a pipe.
 pub fn whole(snapshot: &Snapshot, events: &LatestEvents, options: Options) -> String {

@@ -1,9 +1,8 @@
 //! A card that MIG has split. Looking into it takes capabilities, each of which is a node to open.
 
-use super::processes;
-use super::question::{Question, Reply};
-use super::session::Session;
-use super::view::View;
+use super::one_card;
+use super::one_card::{Question, Reply};
+use super::session::{Session, View};
 use crate::kernel::nvidia::procfs;
 use crate::kernel::nvidia::requests::{self, Allocation, Object};
 use crate::os::device_calls::Node;
@@ -24,7 +23,7 @@ pub fn add_instances(
             .is_ok()
     });
     if is_monitor && question.with_processes {
-        reply.processes = processes::list(session, view).unwrap_or_default();
+        reply.processes = one_card::list_processes(session, view).unwrap_or_default();
     }
     let Ok(answer) = session.control(view.subdevice, requests::mig_instances()) else {
         return;
@@ -44,7 +43,7 @@ pub fn add_instances(
             if !is_monitor && question.with_processes {
                 reply
                     .processes
-                    .extend(processes::list(session, view).unwrap_or_default());
+                    .extend(one_card::list_processes(session, view).unwrap_or_default());
             }
         }
         reply.card.mig_instances.push(instance);

@@ -5,29 +5,29 @@
 
 #[cfg(test)]
 mod fake;
-mod listing;
 mod mig;
 mod one_card;
-mod processes;
-mod question;
 mod sensors;
 mod session;
 #[cfg(test)]
 mod tests;
-mod view;
 
-use super::answer::Answer;
 use super::card;
+use super::direct::session::{Refusal, Session};
+use super::merge::Answer;
 use crate::collect::drivers::interface::Round;
 use crate::collect::drivers::nvidia::troubles::DriverTrouble;
+use crate::kernel::nvidia::branches::OLDEST;
+use crate::kernel::nvidia::procfs::Release;
 use crate::kernel::nvidia::report::CardReport;
-use crate::kernel::nvidia::requests::cards::ListedCard;
-use crate::os::device_calls::DeviceCalls;
+use crate::kernel::nvidia::requests::cards::{self, ListedCard};
+use crate::kernel::nvidia::requests::{self, version};
+use crate::os::device_calls::{CallError, DeviceCalls, DriverCalls};
 use crate::os::lanes::Task;
 use crate::os::reader::{Problem, ReadError, Reader};
+use crate::os::reason;
 use crate::snapshot::gpu::Presence;
-use listing::Listing;
-use question::{Patience, Question, Reply};
+use one_card::{Patience, Question, Reply};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -59,7 +59,7 @@ impl Direct {
     pub fn start(&mut self, round: &Round<'_>) {
         let list = |reader: &mut Reader| {
             let node = card::node(card::CONTROL_MINOR);
-            listing::read(&mut DeviceCalls::new(reader, &node.path))
+            list_cards(&mut DeviceCalls::new(reader, &node.path))
         };
         let mut asking = Asking {
             listing: Some(round.lanes.start(list)),
@@ -152,12 +152,12 @@ impl Direct {
             read_at: Some(Instant::now()),
             ..Answer::default()
         };
-        let mut refusal = asking.listing.map(|_| listing::TOO_SLOW.to_string());
+        let mut refusal = asking.listing.map(|_| TOO_SLOW.to_string());
         let mut sensor_gap = None;
         let mut own_problems = Vec::new();
         for task in asking.cards {
             let Some(mut reply) = task.finish(&mut own_problems) else {
-                refusal = Some(listing::TOO_SLOW.into());
+                refusal = Some(TOO_SLOW.into());
                 continue;
             };
             refusal = refusal.or(reply.refusal);
@@ -193,5 +193,56 @@ fn stopped(reader: &mut Reader, listed: &ListedCard) -> Reply {
     Reply {
         card: CardReport::of(&listed.address, presence),
         ..Reply::default()
+    }
+}
+
+/// What the driver says before any card is opened.
+#[derive(Clone)]
+pub struct Listing {
+    pub version: String,
+    pub release: Release,
+    pub cards: Vec<ListedCard>,
+    /// Opening any other card would start it.
+    pub started_ids: Vec<u32>,
+}
+
+/// The error is a clause that says why the driver cannot be asked.
+pub fn list_cards(calls: &mut dyn DriverCalls) -> Result<Listing, String> {
+    let of_call = |error| describe_refusal(Refusal::Call(error));
+    let mut session = Session::open(calls).map_err(of_call)?;
+    let node = session.control_node;
+    let answer = session
+        .ask(node, version::IOCTL, version::request())
+        .map_err(of_call)?;
+    let version = version::answer(&answer).unwrap_or_default();
+    let release = Release::parse(&version).ok_or("it does not tell its version")?;
+    if release.branch < OLDEST {
+        return Err(format!("release {version} is older than {OLDEST}"));
+    }
+    let cards = session
+        .ask(node, cards::IOCTL, cards::request())
+        .map_err(of_call)?;
+    let client = session.new_client().map_err(describe_refusal)?;
+    let started = session
+        .control(client, requests::started_ids())
+        .map_err(describe_refusal)?;
+    Ok(Listing {
+        version,
+        release,
+        cards: cards::answer(&cards),
+        started_ids: requests::read_started_ids(&started),
+    })
+}
+
+pub const TOO_SLOW: &str = "it did not answer in time";
+
+pub fn describe_refusal(refusal: Refusal) -> String {
+    match refusal {
+        Refusal::Call(CallError::NoNode) => "/dev/nvidiactl is missing".into(),
+        Refusal::Call(CallError::Denied) => "this user may not open /dev/nvidiactl".into(),
+        Refusal::Call(CallError::Skipped) => TOO_SLOW.into(),
+        Refusal::Call(CallError::InputOutput) => "it reports an I/O error".into(),
+        Refusal::Call(CallError::Other(errno)) => format!("a request failed: {}", reason(errno)),
+        Refusal::Status(status) => format!("it refused a request with status {:#x}", status.0),
     }
 }

@@ -1,16 +1,21 @@
 //! Everything that the driver is asked about one card that is started.
 
-use super::question::{Question, Reply};
-use super::session::{Refusal, Session};
-use super::view::View;
-use super::{listing, mig, processes, sensors};
+use super::session::{Refusal, Session, View};
+use super::{mig, sensors};
 use crate::collect::drivers::nvidia::card;
 use crate::kernel::nvidia::loads;
+use crate::kernel::nvidia::loads::Loads;
 use crate::kernel::nvidia::procfs::Release;
-use crate::kernel::nvidia::report::{CardReport, Quantity, RESET};
-use crate::kernel::nvidia::requests::{self, Status};
+use crate::kernel::nvidia::report::{CardReport, ProcessReport, Quantity, RESET};
+use crate::kernel::nvidia::requests::cards::ListedCard;
+use crate::kernel::nvidia::requests::{self, MOST_PIDS_IN_A_REQUEST, Status, Workload};
 use crate::os::device_calls::{CallError, DriverCalls};
 use crate::snapshot::gpu::Presence;
+use crate::units::Pid;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
 pub fn ask(calls: &mut dyn DriverCalls, question: &Question) -> Reply {
     let mut reply = Reply::default();
@@ -41,7 +46,7 @@ fn reply_to(refusal: Refusal) -> Reply {
             reply.card.presence = failed("the driver is resetting it")
         }
         Refusal::Status(Status::RESET_REQUIRED) => reply.card.set(Quantity::RecoveryAction, RESET),
-        _ => reply.refusal = Some(listing::cause(refusal)),
+        _ => reply.refusal = Some(super::describe_refusal(refusal)),
     }
     reply
 }
@@ -64,7 +69,7 @@ fn fill(
         mig::add_instances(session, view, question, reply);
     } else {
         if question.with_processes {
-            reply.processes = processes::list(session, view).unwrap_or_default();
+            reply.processes = list_processes(session, view).unwrap_or_default();
         }
         if page.is_err() || !reply.processes.is_empty() {
             let samples =
@@ -73,7 +78,7 @@ fn fill(
                 .ok()
                 .and_then(|(block, sizes)| loads::answer(&block, sizes))
             {
-                processes::add_loads(&mut reply.processes, &loads, question);
+                add_loads(&mut reply.processes, &loads, question);
                 sampled_load = Some(loads.device_percent.round());
             }
         }
@@ -132,5 +137,84 @@ fn add_basics(session: &mut Session<'_>, view: View, release: Release, card: &mu
         && let Ok(block) = session.control(subdevice, requests::recovery_action())
     {
         card.set(Quantity::RecoveryAction, f64::from(block.u32_at(0)));
+    }
+}
+
+/// What is asked about one card, and what comes back.
+#[derive(Clone)]
+pub struct Question {
+    pub card: ListedCard,
+    pub release: Release,
+    pub with_processes: bool,
+    pub in_pid_namespace: bool,
+    pub patience: Patience,
+}
+
+/// How long to wait for the firmware to fill the page.
+#[derive(Clone)]
+pub struct Patience {
+    pub until: Instant,
+    /// Set when nvidia-smi has given the same readings.
+    pub is_called_off: Arc<AtomicBool>,
+}
+
+#[derive(Default)]
+pub struct Reply {
+    pub card: CardReport,
+    pub processes: Vec<ProcessReport>,
+    /// Why it has no figures, although nothing says that the card is to blame.
+    pub refusal: Option<String>,
+    /// Why it has no sensors.
+    pub sensor_gap: Option<String>,
+}
+
+/// Those that `view` may see. A process that only watches the card is not among them.
+pub fn list_processes(
+    session: &mut Session<'_>,
+    view: View,
+) -> Result<Vec<ProcessReport>, Refusal> {
+    let mut is_compute: BTreeMap<Pid, bool> = BTreeMap::new();
+    for class in session.classes(view.device)? {
+        let Some(workload) = requests::workload_of(class) else {
+            continue;
+        };
+        for pid in requests::read_pids(&session.control(view.subdevice, requests::pids(class))?) {
+            *is_compute.entry(pid).or_default() |= workload == Workload::Compute;
+        }
+    }
+    let mut processes = Vec::new();
+    for pids in Vec::from_iter(is_compute.keys().copied()).chunks(MOST_PIDS_IN_A_REQUEST) {
+        let answer = session
+            .control(view.subdevice, requests::pid_memory(pids))
+            .ok();
+        for (position, &pid) in pids.iter().enumerate() {
+            let held = answer
+                .as_ref()
+                .and_then(|block| requests::read_pid_memory(block, position));
+            processes.push(ProcessReport {
+                pid,
+                is_compute: is_compute[&pid],
+                memory: held.as_ref().map(|held| held.memory),
+                mig_instance: held.and_then(|held| held.mig_instance),
+                ..ProcessReport::default()
+            });
+        }
+    }
+    Ok(processes)
+}
+
+pub fn add_loads(processes: &mut [ProcessReport], loads: &Loads, question: &Question) {
+    // Some releases list our namespace's PIDs but sample the host's. A busy job would then seem
+    // idle.
+    let release = question.release;
+    let may_differ = question.in_pid_namespace
+        && release.lists_callers_pids()
+        && !release.samples_callers_pids();
+    let is_listed = |pid: &Pid| processes.iter().any(|process| process.pid == *pid);
+    if may_differ && !loads.by_pid.keys().all(is_listed) {
+        return;
+    }
+    for process in processes {
+        process.busy_percent = Some(loads.by_pid.get(&process.pid).copied().unwrap_or(0.0));
     }
 }

@@ -1,8 +1,7 @@
 //! A card's sensors, from the page that its firmware shares.
 
-use super::question::Patience;
-use super::session::Session;
-use super::view::View;
+use super::one_card::Patience;
+use super::session::{Session, View};
 use crate::collect::drivers::nvidia::card;
 use crate::kernel::nvidia::branches::{self, PageLayout};
 use crate::kernel::nvidia::page::Copies;

@@ -2,8 +2,9 @@
 
 use crate::collect::drivers::nvidia::card;
 use crate::kernel::nvidia::branches::{self, Sizes};
+use crate::kernel::nvidia::procfs::Release;
 use crate::kernel::nvidia::requests::{
-    self, Allocation, Block, Control, MAGIC, Object, Status, call,
+    self, Allocation, Block, Control, MAGIC, Memory, Object, Status, call,
 };
 use crate::os::device_calls::{CallError, DriverCalls, Node};
 use crate::os::device_file::{Buffer, Link};
@@ -214,5 +215,37 @@ impl<'a> Session<'a> {
             _ => {}
         }
         Err(refusal)
+    }
+}
+
+/// The objects through which one client sees a card.
+#[derive(Clone, Copy)]
+pub struct View {
+    pub client: Object,
+    pub device: Object,
+    pub subdevice: Object,
+}
+
+impl View {
+    pub fn open(session: &mut Session<'_>, gpu_id: u32) -> Result<View, Refusal> {
+        let client = session.new_client()?;
+        let answer = session.control(client, requests::device_instance(gpu_id))?;
+        let instance = requests::read_device_instance(&answer);
+        let device = session.allocate(client, Allocation::device(instance, client))?;
+        let subdevice = session.allocate(device, Allocation::subdevice())?;
+        Ok(View {
+            client,
+            device,
+            subdevice,
+        })
+    }
+
+    pub fn memory(self, session: &mut Session<'_>, release: Release) -> Option<Memory> {
+        let (block, _) = session
+            .sized_control(self.subdevice, release.branch, |sizes| {
+                requests::memory(sizes.memory)
+            })
+            .ok()?;
+        requests::read_memory(&block)
     }
 }

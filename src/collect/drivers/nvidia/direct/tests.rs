@@ -1,6 +1,6 @@
 use super::fake::{DESKTOP, FakeDriver, GPU_ID, TRAINER};
-use super::question::{Patience, Question, Reply};
-use super::{listing, one_card};
+use super::one_card::{Patience, Question, Reply};
+use super::{list_cards, one_card};
 use crate::kernel::nvidia::report::Quantity::*;
 use crate::os::device_calls::CallError;
 use crate::snapshot::gpu::{MigInstance, Presence};
@@ -8,7 +8,7 @@ use crate::units::Bytes;
 use std::time::{Duration, Instant};
 
 fn question(driver: &mut FakeDriver) -> Question {
-    let listing = listing::read(driver).unwrap();
+    let listing = list_cards(driver).unwrap();
     Question {
         card: listing.cards[0].clone(),
         release: listing.release,
@@ -29,7 +29,7 @@ fn ask(driver: &mut FakeDriver) -> Reply {
 #[test]
 fn listing_the_cards_opens_none_of_them() {
     let mut driver = FakeDriver::new("550.163.01");
-    let listing = listing::read(&mut driver).unwrap();
+    let listing = list_cards(&mut driver).unwrap();
     assert_eq!(listing.cards[0].address, "0000:18:00.0");
     assert_eq!(listing.started_ids, [GPU_ID]);
     assert_eq!(driver.opened, ["dev/nvidiactl"]);
@@ -39,7 +39,7 @@ fn listing_the_cards_opens_none_of_them() {
 fn an_old_release_is_sent_no_control() {
     let mut driver = FakeDriver::new("530.41.03");
     assert!(
-        listing::read(&mut driver)
+        list_cards(&mut driver)
             .err()
             .unwrap()
             .contains("older than 535")

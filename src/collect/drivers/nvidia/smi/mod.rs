@@ -3,8 +3,8 @@
 mod absence;
 mod queries;
 
-use super::answer::Answer;
 use super::card;
+use super::merge::Answer;
 use crate::collect::drivers::interface::Round;
 use crate::collect::drivers::nvidia::troubles::SmiTrouble;
 use crate::kernel::nvidia::procfs::Release;
