@@ -3,7 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+/// A process id.
 pub type Pid = u32;
+/// A user id.
 pub type Uid = u32;
 
 pub const NANOSECONDS_PER_SECOND: f64 = 1e9;

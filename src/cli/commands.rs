@@ -1,5 +1,6 @@
 //! The table of commands.
 
+/// A subcommand.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Command {
     #[default]
@@ -16,6 +17,7 @@ pub enum Command {
     Generate,
 }
 
+/// What help, the man page and the parser know about a command.
 pub struct CommandInfo {
     pub command: Command,
     pub name: &'static str,
@@ -26,6 +28,7 @@ pub struct CommandInfo {
     pub exit_status: &'static str,
 }
 
+/// A command line for help and the man page.
 pub struct Example {
     pub command_line: &'static str,
     pub purpose: &'static str,

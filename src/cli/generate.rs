@@ -4,6 +4,7 @@ use super::commands::{COMMANDS, CommandInfo, subcommands};
 use super::flags::Flag;
 use super::{Command, flags, help};
 
+/// Makes the text of one `gpuwho generate` target.
 pub type Generator = fn() -> String;
 
 pub const GENERATORS: [(&str, Generator); 4] =

@@ -11,6 +11,7 @@ use crate::view::prometheus::MetricDetail;
 use lexopt::{Arg, Parser};
 use std::ffi::{OsStr, OsString};
 
+/// A mistake on the command line.
 pub struct UsageError {
     pub command: Command,
     pub message: String,

@@ -15,6 +15,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// The kind of output.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Format {
     #[default]
@@ -25,6 +26,7 @@ pub enum Format {
     Perfetto,
 }
 
+/// When to use colour.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Color {
     #[default]
@@ -33,6 +35,7 @@ pub enum Color {
     Never,
 }
 
+/// The command, and the value of every flag.
 #[derive(Default)]
 pub struct Settings {
     pub command: Command,

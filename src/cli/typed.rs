@@ -14,8 +14,10 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+/// A value, or why it cannot be read.
 pub type Parsed<T> = Result<T, String>;
 
+/// The text given to a flag.
 pub struct Typed {
     raw: OsString,
 }

@@ -17,6 +17,7 @@ use std::time::Duration;
 const BLOCKED_CHECKS: usize = 5;
 const BLOCKED_CHECK_PAUSE: Duration = Duration::from_millis(50);
 
+/// What `doctor` has read beyond a snapshot.
 #[derive(Default)]
 pub struct Access {
     pub has_dev: bool,
@@ -27,6 +28,7 @@ pub struct Access {
     pub blocked: Vec<Pid>,
 }
 
+/// Whether one device node of a GPU can be used.
 pub struct NodeState {
     pub gpu: GpuIndex,
     pub path: String,

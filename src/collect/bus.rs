@@ -19,6 +19,7 @@ const MODPROBE_FOLDERS: [&str; 4] = [
 const DISPLAY_CLASS: u64 = 0x03;
 const ACCELERATOR_CLASS: u64 = 0x12;
 
+/// What the PCI bus shows of the GPUs.
 #[derive(Default)]
 pub struct Bus {
     /// How many PCI devices there are of any kind.
@@ -28,12 +29,14 @@ pub struct Bus {
     pub obstacles: Vec<ObstacleInFile>,
 }
 
+/// A setting that keeps a driver from loading, and where it stands.
 pub struct ObstacleInFile {
     /// Relative to the root.
     pub file: String,
     pub obstacle: Obstacle,
 }
 
+/// One GPU on the bus.
 pub struct Slot {
     pub device: Device,
     /// A virtual function of another card.

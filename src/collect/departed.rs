@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 const TIME_TO_LET_GO: Duration = Duration::from_secs(15);
 
+/// Remembers when each process that a driver names was last seen alive.
 #[derive(Default)]
 pub struct Departures {
     last_seen: BTreeMap<Pid, Instant>,

@@ -8,6 +8,7 @@ use crate::snapshot::sensors::{Hardware, Sensors};
 use crate::units::Bytes;
 use std::time::{Duration, Instant};
 
+/// The identity of a GPU or NPU.
 #[derive(Clone, Default)]
 pub struct Device {
     /// The PCI address, or a platform device's name.
@@ -94,6 +95,7 @@ pub struct Reading {
     pub hardware_read_at: Option<Instant>,
 }
 
+/// One kind of a device's memory, as its driver reports it.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct MemoryPool {
     pub total: Option<Bytes>,

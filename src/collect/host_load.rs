@@ -16,6 +16,7 @@ use std::time::Instant;
 /// Block devices that live in memory or in another disk's file.
 const NOT_DISKS: [&str; 3] = ["loop", "ram", "zram"];
 
+/// The counters at one moment.
 #[derive(Default)]
 pub struct HostCounters {
     pub cpu: Option<CpuTicks>,
@@ -23,11 +24,13 @@ pub struct HostCounters {
     pub disks: Vec<Disk>,
 }
 
+/// The counters of one disk.
 pub struct Disk {
     pub name: String,
     pub counters: DiskCounters,
 }
 
+/// The files that hold the counters, kept open.
 #[derive(Clone, Default)]
 pub struct HostFiles {
     stat: Polled,

@@ -26,6 +26,7 @@ pub struct Discovered {
     pub problems: Vec<Problem>,
 }
 
+/// The host and its devices, as they were last found.
 #[derive(Clone, Default)]
 pub struct Inventory {
     has_read_host: bool,

@@ -16,6 +16,7 @@ const NEVER_A_GPU: [&str; 9] = [
     "null", "pts/", "ptmx", "tty", "zero", "urandom", "random", "shm/", "input/",
 ];
 
+/// The device nodes of all GPUs, by number and by name.
 #[derive(Default)]
 pub struct Nodes {
     by_number: BTreeMap<DeviceNumber, GpuIndex>,

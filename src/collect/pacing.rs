@@ -44,6 +44,7 @@ impl Earlier {
     }
 }
 
+/// Remembers when each device was last read, and how deeply.
 #[derive(Default)]
 pub struct Pacing(BTreeMap<GpuIndex, Earlier>);
 

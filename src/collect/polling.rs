@@ -37,6 +37,7 @@ impl ProcessFiles {
     }
 }
 
+/// What to read of one process.
 pub struct Question {
     pub pid: Pid,
     pub files: ProcessFiles,
@@ -44,14 +45,17 @@ pub struct Question {
     pub with_io: bool,
 }
 
+/// What one process has used so far.
 pub struct Counters {
     pub stat: Stat,
     pub io: Option<IoBytes>,
     pub files: ProcessFiles,
 }
 
+/// The counters of one process, or why there are none.
 pub type Answer = Result<Counters, ReadError>;
 
+/// All that one job has read.
 #[derive(Default)]
 pub struct Answers {
     /// One for each question.

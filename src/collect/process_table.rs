@@ -36,6 +36,7 @@ struct Entry {
     is_picked: bool,
 }
 
+/// What the last scan knew of each process.
 #[derive(Clone, Default)]
 pub struct ProcessTable {
     /// By PID.

@@ -16,6 +16,7 @@ use std::time::Instant;
 /// Holds the name of the image's file.
 pub const APPTAINER_IMAGE: &str = "APPTAINER_NAME";
 
+/// The processes that were read, and the names that were looked up for them.
 #[derive(Default)]
 pub struct Identified {
     /// A process that has left since it was listed is not among them.

@@ -27,6 +27,7 @@ pub enum ProcessScan {
     DescriptorsAndMappings,
 }
 
+/// Whether to look through all processes, or only at the known holders.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Search {
     #[default]
@@ -38,6 +39,7 @@ pub enum Search {
 /// Picks out processes that matter even without a GPU.
 pub type ProcessFilter = fn(&mut Reader, Pid) -> bool;
 
+/// What one collection is to read.
 #[derive(Clone, Copy)]
 pub struct CollectRequest {
     pub scan: ProcessScan,

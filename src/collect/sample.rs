@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 /// The GPU descriptors of each process that has any.
 pub type Holders = BTreeMap<Pid, Vec<Open>>;
 
+/// The raw result of one collection.
 #[derive(Default)]
 pub struct Sample {
     pub time: Timestamp,
@@ -94,6 +95,7 @@ pub enum Depth {
     Hardware,
 }
 
+/// One device and its readings.
 #[derive(Clone)]
 pub struct DeviceSample {
     pub device: Arc<Device>,
@@ -113,6 +115,7 @@ impl DeviceSample {
     }
 }
 
+/// Enough of a device to name it once it has gone.
 #[derive(Clone)]
 pub struct SeenDevice {
     pub address: String,
@@ -171,11 +174,13 @@ impl Open {
     }
 }
 
+/// A descriptor's fdinfo, and when it was read.
 pub struct Statistics {
     pub info: Fdinfo,
     pub read_at: Instant,
 }
 
+/// Identifies a DRM client.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ClientKey {
     pub gpu: GpuIndex,
@@ -226,6 +231,7 @@ pub trait SourceTroubles {
     fn is_late(&self) -> bool;
 }
 
+/// What `/proc` says about one process.
 #[derive(Clone, Default)]
 pub struct ProcessSample {
     pub info: ProcessInfo,
@@ -237,6 +243,7 @@ pub struct ProcessSample {
     pub read_at: Option<Instant>,
 }
 
+/// A GPU that was given to a job or a pod.
 #[derive(Clone)]
 pub struct AllocatedGpu {
     pub address: String,
@@ -245,6 +252,7 @@ pub struct AllocatedGpu {
     pub is_uncertain: bool,
 }
 
+/// A read that has not returned.
 #[derive(Clone)]
 pub struct HungRead {
     pub path: String,

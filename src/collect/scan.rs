@@ -23,6 +23,7 @@ use std::time::Instant;
 const PROCESSES_PER_SHARD: usize = 10;
 const MOST_SHARDS: usize = 4;
 
+/// A search for descriptors, before it starts.
 pub struct Scan {
     pub request: CollectRequest,
     pub visits: Vec<Visit>,
@@ -32,6 +33,7 @@ pub struct Scan {
     pub earlier: Arc<Holders>,
 }
 
+/// The result of a search.
 #[derive(Default)]
 pub struct Found {
     pub holders: Holders,
@@ -65,6 +67,7 @@ impl Shard {
     }
 }
 
+/// A search whose jobs are on the lanes.
 pub struct RunningScan {
     shards: Vec<Shard>,
     work: Arc<ScanState>,

@@ -13,6 +13,7 @@ use std::path::Path;
 
 pub const WRITTEN_AT_ONCE: usize = 64 * 1024;
 
+/// An export that is being written.
 pub struct Exporting {
     export: Box<dyn Export>,
     /// What has yet to be written.

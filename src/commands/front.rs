@@ -22,6 +22,7 @@ const LAST_CHANCE: Duration = Duration::from_secs(1);
 /// What the worker does.
 pub type Work<'a> = &'a mut dyn FnMut(&mut Pipeline, &Front) -> Outcome;
 
+/// What a command wants of the worker, and how long that may take.
 pub struct Job<'a> {
     pub settings: &'a Settings,
     pub setup: Setup,
@@ -138,6 +139,7 @@ impl<'a> Job<'a> {
     }
 }
 
+/// A worker that has been started.
 pub struct Running {
     worker: Worker,
     /// `None` once the worker may be silent for any length of time.

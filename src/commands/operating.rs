@@ -24,6 +24,7 @@ const ON_SLOW_LINK: Duration = Duration::from_millis(500);
 const AFTER_PASTE: Duration = Duration::from_secs(3);
 const LONG_TIME: Duration = Duration::from_secs(3600);
 
+/// What the readings and the thread for keys share.
 pub struct Session {
     shared: Arc<Shared>,
     /// Otherwise no thread could be started, and keys are answered between readings.

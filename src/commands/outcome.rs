@@ -5,7 +5,9 @@ use crate::model::selection::UnknownGpu;
 use crate::os::signals::{self, Signal};
 use std::sync::OnceLock;
 
+/// An exit status.
 pub type Status = u8;
+/// The status of a command, or why it failed.
 pub type Outcome = Result<Status, Failure>;
 
 pub const NO_GPU: Status = 3;

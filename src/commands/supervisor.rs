@@ -16,6 +16,7 @@ use crate::os::worker::Worker;
 use crate::pipeline::recorder;
 use std::path::{Path, PathBuf};
 
+/// Runs the recorded command in the front.
 pub struct Supervisor<'a> {
     settings: &'a Settings,
     target: &'a Path,

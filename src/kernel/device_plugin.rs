@@ -3,6 +3,7 @@
 /// The DRA driver whose devices [`Id::of_dra_device`] understands.
 pub const DRA_DRIVER: &str = "gpu.nvidia.com";
 
+/// What such a name says about the card.
 #[derive(Debug, PartialEq)]
 pub enum Id {
     /// Of a card's own node in `/dev`.

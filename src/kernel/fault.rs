@@ -2,6 +2,7 @@
 
 use crate::snapshot::finding::{Code, Severity};
 
+/// What brings a device back after a fault.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Remedy {
     /// The next step that comes with the finding's code.
@@ -164,6 +165,7 @@ kinds! {
     UnknownError: DriverError, Warning, "logged {} of no known kind", General;
 }
 
+/// A fault that a line of the log reports.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
     pub kind: Kind,

@@ -26,6 +26,7 @@ const SIZE_UNITS: &Units = &[
     ("b", 1),
 ];
 
+/// The memory and engine counters of one client.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fdinfo {
     pub address: Option<String>,
@@ -42,6 +43,7 @@ pub struct Fdinfo {
     pub garbled: bool,
 }
 
+/// Where a region of memory lies.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RegionKind {
     Vram,

@@ -1,6 +1,7 @@
 //! The drivers whose messages are read, and the command that resets a device of each.
 //! The manuals of nvidia-smi and amd-smi, and "Device Wedging" in Documentation/gpu/drm-uapi.rst.
 
+/// A kernel driver for GPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Driver {
     /// The code that all DRM drivers share, which does not say whom it works for.
@@ -120,6 +121,7 @@ impl Driver {
     }
 }
 
+/// How to reset one device.
 pub struct Reset {
     pub command: String,
     /// What else the command touches.

@@ -36,6 +36,7 @@ const XGMI_STATUS_ID: usize = 31;
 /// Where versions 1.7 and 1.8 have two bytes for each of eight links.
 const XGMI_STATUS_AT: std::ops::Range<usize> = 264..280;
 
+/// What the table says about throttling.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Throttling {
     Unknown,

@@ -32,6 +32,7 @@ pub fn proc_hides_processes(line: &[u8]) -> Option<bool> {
     Some(contains(line, b"hidepid=") && !is_switched_off)
 }
 
+/// One line of `/etc/passwd`.
 #[derive(Debug)]
 pub struct PasswdEntry {
     pub uid: Uid,

@@ -3,6 +3,7 @@
 
 use crate::text::bytes::{field, number};
 
+/// A GPU, or a partition of one, as KFD lists it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopologyNode {
     domain: u32,

@@ -44,6 +44,7 @@ pub fn newest_pid(loadavg: &[u8]) -> Option<Pid> {
     number(words(loadavg).nth(PID_COLUMN)?).filter(|&pid| pid > 0)
 }
 
+/// What one disk has done since boot.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DiskCounters {
     pub read_bytes: u64,

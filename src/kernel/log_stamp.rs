@@ -12,6 +12,7 @@ const MONTHS: [&str; 12] = [
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
 ];
 
+/// When a line was logged, as far as its stamp says.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum LogTime {
     #[default]

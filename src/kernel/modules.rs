@@ -15,6 +15,7 @@ pub fn for_vendor(vendor: Option<u16>) -> &'static [&'static str] {
     }
 }
 
+/// A setting that keeps a driver from loading.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
     /// `None` for `nomodeset`, which stops them all but NVIDIA's own.

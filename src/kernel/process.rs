@@ -6,6 +6,7 @@ use crate::snapshot::activity::IoBytes;
 use crate::text::bytes::{field, lines, number, split, words};
 use crate::units::{Bytes, Pid, Uid};
 
+/// The fields of `stat` that gpuwho uses.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stat {
     pub state: char,
@@ -27,6 +28,7 @@ pub const PF_EXITING: u64 = 0x4;
 /// Among the pending signals.
 const SIGKILL_BIT: u64 = 1 << 8;
 
+/// Those fields, and the name of the process.
 #[derive(Debug, PartialEq)]
 pub struct StatFile<'a> {
     /// The command name, as the process has set it.
@@ -100,6 +102,7 @@ pub fn io(bytes: &[u8]) -> Option<IoBytes> {
     })
 }
 
+/// The fields of `status` that gpuwho uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct StatusFile {
     pub uid: Option<Uid>,

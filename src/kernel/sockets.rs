@@ -5,6 +5,7 @@ use crate::text::bytes::{hex, number, split, words};
 use crate::units::Uid;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
+/// A socket that listens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Listener {
     pub address: SocketAddr,

@@ -40,6 +40,7 @@ impl Bounds {
     }
 }
 
+/// What each GPU says of itself, which bounds what its clients can hold.
 pub struct Limits {
     by_gpu: BTreeMap<GpuIndex, Bounds>,
 }

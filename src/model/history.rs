@@ -119,6 +119,7 @@ impl DeviceHistory {
     }
 }
 
+/// What the readings of a live view add up to.
 #[derive(Default)]
 pub struct History {
     /// By address.

@@ -6,6 +6,7 @@ use crate::snapshot::activity::{CpuShares, DiskLoad, HostLoad};
 
 const MILLISECONDS_PER_SECOND: f64 = 1000.0;
 
+/// Remembers the last counters, to make rates of the next.
 #[derive(Default)]
 pub struct HostMeter {
     earlier: HostCounters,

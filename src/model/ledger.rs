@@ -12,6 +12,7 @@ const LONGEST_GAP_SECONDS: f64 = 300.0;
 const KEPT_SECONDS: f64 = 3.0 * LONGEST_GAP_SECONDS;
 const MICROJOULES_PER_JOULE: f64 = 1e6;
 
+/// The totals behind the counters of the metrics.
 #[derive(Default)]
 pub struct Ledger {
     counters: BTreeMap<TotalKey, Counter>,

@@ -9,6 +9,7 @@ use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::text::clean_name;
 use crate::units::Pid;
 
+/// The filters, as the user gave them.
 #[derive(Clone, Default)]
 pub struct Selection {
     /// Indexes, addresses or UUIDs, as typed.

@@ -33,6 +33,7 @@ struct Account {
     recent_blocked_seconds: f64,
 }
 
+/// Remembers each process's last counters.
 #[derive(Default)]
 pub struct UsageMeter {
     accounts: BTreeMap<ProcessId, Account>,

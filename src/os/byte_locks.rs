@@ -39,6 +39,7 @@ pub enum LockOwner {
     Process,
 }
 
+/// A lock that somebody holds.
 pub struct Lock {
     pub byte: i64,
     /// The kernel names the owner of a [`LockOwner::Process`] lock, if that is in our PID namespace.

@@ -22,12 +22,14 @@ unsafe extern "C" {
 const DEFAULT_PATH: &str = "/usr/local/bin:/bin:/usr/bin";
 const PEEK: WaitIdOptions = WaitIdOptions::NOHANG.union(WaitIdOptions::NOWAIT);
 
+/// A command that is running, or has yet to be reaped.
 pub struct Child {
     pub(super) pid: Pid,
     /// So many signals were caught before it existed.
     pub(super) early_count: u64,
 }
 
+/// What a command is doing, or how it ended.
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
     Running,

@@ -10,6 +10,7 @@ unsafe extern "C" {
     fn ioctl(descriptor: c_int, request: usize, ...) -> c_int;
 }
 
+/// An open character device.
 pub(super) struct DeviceFile(pub(super) OwnedFd);
 
 /// One structure of a request.

@@ -3,6 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+/// What a piece of code has allocated.
 #[derive(Clone, Copy, Default)]
 pub struct HeapUse {
     pub allocations: usize,

@@ -14,12 +14,14 @@ pub enum Seen {
     Folder,
 }
 
+/// One thing that was read.
 pub struct JournalEntry {
     /// Relative to the root, and free of links.
     pub path: String,
     pub seen: Seen,
 }
 
+/// All that was read.
 #[derive(Default)]
 pub struct Journal(Mutex<Vec<JournalEntry>>);
 

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 const CHUNK: usize = 64 * 1024;
 pub const LONGEST_LINE: usize = 16 << 20;
 
+/// Splits a source into lines.
 pub struct Lines {
     source: Box<dyn Read + Send>,
     buffer: Vec<u8>,

@@ -5,6 +5,7 @@ use super::signals::{self, Caught, KERNEL, Signal};
 use super::witness::Witness;
 use rustix::process;
 
+/// Passes signals and stops between the front and its command.
 pub struct StandIn {
     pub child: Child,
     witness: Option<Witness>,

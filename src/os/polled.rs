@@ -13,6 +13,7 @@ const SHORTEST_FULL_PIECE: usize = 3072;
 #[derive(Clone, Default)]
 pub struct Polled(Option<Arc<OwnedFd>>);
 
+/// Whether a file stays open after a read.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keep {
     /// For next time. A file in a copied root is closed all the same: it may be replaced.
@@ -20,6 +21,7 @@ pub enum Keep {
     Closed,
 }
 
+/// Reads such files.
 #[derive(Default)]
 pub struct Poller {
     buffer: Vec<u8>,

@@ -7,6 +7,7 @@ use rustix::fs::{Mode, OFlags, openat};
 use rustix::io::{self, Errno};
 use rustix::process::{Signal, pidfd_send_signal};
 
+/// A process that can be sent a signal safely.
 pub struct ProcessHandle {
     /// Its folder in `/proc`, which the kernel takes in place of a pidfd since Linux 5.1.
     folder: OwnedFd,

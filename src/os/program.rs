@@ -18,6 +18,7 @@ const OUTPUT_LIMIT: usize = 4 << 20;
 /// A killed program is gone within this time, unless it is stuck in the kernel.
 const TIME_TO_DIE: Duration = Duration::from_millis(20);
 
+/// Why a program gave no output.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
     NotFound,
@@ -26,12 +27,14 @@ pub enum Failure {
     TimedOut,
 }
 
+/// What a program printed, and how it ended.
 pub struct Output {
     pub status: Option<i32>,
     /// Standard output and standard error together.
     pub text: String,
 }
 
+/// A program that has been found, and may be run.
 pub struct Program {
     path: PathBuf,
     /// Where runs of gpuwho tell each other that this program is stuck.

@@ -2,6 +2,7 @@
 
 use rustix::io::Errno;
 
+/// Why a read gave no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReadError {
     /// No such file, or its process has left.

@@ -25,6 +25,7 @@ const SMALL_FILE_LIMIT: usize = 64 * 1024;
 const ENVIRONMENT_LIMIT: usize = 2 * 1024 * 1024;
 const TABLE_LIMIT: usize = 64 * 1024 * 1024;
 
+/// A value that was read, or why there is none.
 pub type Result<T> = std::result::Result<T, ReadError>;
 
 /// How much of a small file is needed.
@@ -36,6 +37,7 @@ enum Extent {
     Long,
 }
 
+/// Reads files under the root.
 pub struct Reader {
     root: Arc<Root>,
     progress: Arc<Progress>,

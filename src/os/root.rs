@@ -26,6 +26,7 @@ enum LastLink {
     Keep,
 }
 
+/// The open folder under which all paths are resolved.
 pub struct Root {
     folder: OwnedFd,
     path: PathBuf,

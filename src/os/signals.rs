@@ -262,6 +262,7 @@ pub fn exit_status(signal: Signal) -> u8 {
     128 + signal.as_raw() as u8
 }
 
+/// A signal that has arrived, and who sent it.
 #[derive(Clone, Copy)]
 pub struct Caught {
     pub signal: Signal,

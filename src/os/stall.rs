@@ -105,6 +105,7 @@ impl Progress {
     }
 }
 
+/// One read that has not returned.
 #[derive(Clone)]
 pub struct StuckRead {
     pub path: String,
@@ -134,6 +135,7 @@ impl StuckRead {
     }
 }
 
+/// The stuck reads of all lanes.
 #[derive(Default)]
 pub struct StuckReads {
     /// Saves taking the lock before every read on a healthy machine.

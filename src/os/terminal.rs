@@ -6,6 +6,7 @@ use rustix::io::Errno;
 use rustix::stdio::{stderr, stdout};
 use rustix::termios;
 
+/// The size of the terminal, in characters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WindowSize {
     pub columns: u16,

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 const LONGEST_WAIT: Duration = Duration::from_millis(70);
 const MOST_PARENTS: usize = 12;
 
+/// Does what a key asks for, under a deadline.
 pub struct Errands {
     root: Arc<Root>,
 }

@@ -28,6 +28,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+/// Lasts as long as the command, and remembers what the next reading needs.
 pub struct Pipeline {
     config: Config,
     lanes: Lanes,
@@ -179,7 +180,7 @@ const DEVICES_ONLY: Plan = Plan {
 /// reading, even where the user asked for no rates.
 impl Pipeline {
     /// `took` is how long the first reading took. After a slow one, there is no time for another.
-    pub(super) fn add_counted_throttling(&mut self, first: &mut Collected, took: Duration) {
+    fn add_counted_throttling(&mut self, first: &mut Collected, took: Duration) {
         let mut readings = first.sample.devices.iter().map(|device| &device.reading);
         let has_counters = readings.any(|reading| reading.counters.throttle.is_some());
         let snapshot = &mut first.snapshot;

@@ -50,6 +50,7 @@ pub struct Checks {
     pub diagnosis: Option<Diagnosis>,
 }
 
+/// Which kernel log is judged.
 #[derive(Clone)]
 pub enum LogSource {
     None,

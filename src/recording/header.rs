@@ -44,6 +44,7 @@ impl Reason {
     }
 }
 
+/// What places a segment in time.
 #[derive(Clone, Copy)]
 pub struct Header {
     /// The time of tick 0.

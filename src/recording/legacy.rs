@@ -52,6 +52,7 @@ impl Lack {
     }
 }
 
+/// Completes the records of one run.
 #[derive(Default)]
 pub struct Legacy {
     /// The current segment has no series of holders.

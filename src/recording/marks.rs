@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 /// How much is read at each end of the file.
 const END_BYTES: usize = 4096;
 
+/// Whether a mark is an instant, or begins or ends a region.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MarkKind {
     Event,
@@ -31,6 +32,7 @@ impl MarkKind {
     }
 }
 
+/// Whether the recorder is still writing.
 #[derive(PartialEq)]
 pub enum RecordingState {
     Running,

@@ -60,6 +60,7 @@ impl ReadFile {
     }
 }
 
+/// The file that is being read.
 pub struct OpenFile {
     pub path: PathBuf,
     pub lines: Lines,

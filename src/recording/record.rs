@@ -17,6 +17,7 @@ use crate::wire::json_writer::Writer;
 /// Is given each record as it is read.
 pub type OnRecord<'a> = &'a mut dyn FnMut(Record<'_>);
 
+/// One line, or what an older recording implies.
 pub enum Record<'a> {
     Segment(Segment),
     Series(SeriesDeclaration),
@@ -70,6 +71,7 @@ pub struct Break {
     pub cause: &'static str,
 }
 
+/// The metric of a series.
 #[derive(Clone, PartialEq)]
 pub enum MetricName {
     Known(Metric),
@@ -77,6 +79,7 @@ pub enum MetricName {
     Unknown(String),
 }
 
+/// A `series` line.
 #[derive(Clone)]
 pub struct SeriesDeclaration {
     /// What the samples of this segment call it.
@@ -106,6 +109,7 @@ pub struct Holder {
     pub rank: Option<u32>,
 }
 
+/// A `process` line.
 pub struct ProcessDeclaration {
     pub id: ProcessId,
     pub at: Ticks,
@@ -132,6 +136,7 @@ pub struct Sample {
     pub values: Vec<SampleValue>,
 }
 
+/// A new value of one series.
 #[derive(Clone, Copy)]
 pub struct SampleValue {
     /// The number of a series that the segment has declared.

@@ -8,6 +8,7 @@ const MOST_NAMES: usize = 16;
 /// The recorder's own process, under which is listed what orphans used after their last sample.
 pub const ADOPTER_NAME: &str = "gpuwho, for ended orphans";
 
+/// How the recorder came to follow a process.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Origin {
     /// Named by the user, or there before its parent was known.
@@ -17,11 +18,13 @@ pub enum Origin {
     Discovered,
 }
 
+/// A name that a process had from some time on.
 pub struct ProcessName {
     pub since: Ticks,
     pub text: String,
 }
 
+/// A process of a run, or a sum of brief ones.
 #[derive(Default)]
 pub struct RecordedProcess {
     pub pid: Pid,
@@ -89,6 +92,7 @@ impl RecordedProcess {
     }
 }
 
+/// A moment or a stretch of time that the user has named.
 pub struct Mark {
     pub name: String,
     pub is_region: bool,
@@ -124,6 +128,7 @@ pub struct ProbeCost {
     pub bytes: u64,
 }
 
+/// What the recorder itself has used.
 #[derive(Default)]
 pub struct Cost {
     /// The time that the other figures cover.

@@ -48,6 +48,7 @@ impl Totals {
     }
 }
 
+/// One figure of one GPU, process or disk over time.
 #[derive(Default)]
 pub struct Series {
     /// A position in the run's panels.

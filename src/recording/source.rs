@@ -15,6 +15,7 @@ use crate::time::Moment;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+/// How far the reading has got.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Progress {
     /// All that has been written so far is in the run.

@@ -18,6 +18,7 @@ const LONGEST_FILE_SECONDS: f64 = 3600.0;
 const LOOK_EVERY_SECONDS: f64 = 1.0;
 const OWNER_ONLY: u32 = 0o700;
 
+/// The file or folder that a recorder writes to.
 pub struct Store {
     /// `None` once the file may no longer be written.
     file: Option<HeldFile>,
@@ -36,6 +37,7 @@ pub struct Store {
     has_begun: bool,
 }
 
+/// Why a write failed.
 pub struct WriteError {
     pub message: String,
     /// Someone has taken the file or its content away. The disk itself is in order.

@@ -14,6 +14,7 @@ const MOST_REVISIONS: usize = 120;
 /// Only series have points.
 pub type Changed = BTreeMap<usize, usize>;
 
+/// The changed items of each list of a run.
 #[derive(Default)]
 pub struct Changes {
     pub series: Changed,
@@ -86,6 +87,7 @@ impl Fingerprint {
     }
 }
 
+/// The changes of the latest revisions.
 #[derive(Default)]
 pub struct ChangeLog {
     series: Vec<Fingerprint>,

@@ -7,6 +7,7 @@ use crate::recording::builder::Listener;
 use crate::recording::run::{RecordedProcess, Run};
 use crate::units::Bytes;
 
+/// The packed processes, in the order in which they were folded.
 #[derive(Default)]
 pub struct FoldedProcesses {
     bytes: Vec<u8>,

@@ -20,6 +20,7 @@ const REFRESH_EVERY: Duration = Duration::from_millis(250);
 /// A long read is spread over several requests, so that `/metrics` is answered in between.
 const LONGEST_READ: Duration = Duration::from_millis(1500);
 
+/// A recording that is being served.
 pub struct Following {
     path: PathBuf,
     pub page: Response,

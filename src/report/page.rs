@@ -14,6 +14,7 @@ pub const SIGNATURE: &str =
 /// The modules of `web/`, which `build.rs` has joined.
 const SCRIPT: &str = include_str!(concat!(env!("OUT_DIR"), "/page.js"));
 
+/// The flags that shape the page.
 #[derive(Clone, Default, PartialEq)]
 pub struct Options {
     /// `None` leaves it to the reader's system.
@@ -27,6 +28,7 @@ pub struct Options {
     pub panels: Vec<String>,
 }
 
+/// Where a page gets its data.
 #[derive(Clone, Copy, PartialEq)]
 pub enum DataSource {
     /// The data stands in the page.

@@ -17,6 +17,7 @@ use crate::wire::json_writer::{ToJson, With, Writer, each};
 /// JSON numbers are rounded to three decimals. With this added, the duration is rounded up.
 const HALF_A_MILLISECOND: f64 = 0.0005;
 
+/// How much of a run is sent.
 #[derive(Clone, Copy)]
 pub enum Extent<'a> {
     Everything,

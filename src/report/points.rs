@@ -19,6 +19,7 @@ const BASE: u64 = 32;
 const GAP: u64 = 0;
 const USUAL_BYTES_PER_POINT: usize = 6;
 
+/// The points of one series, as the page gets them.
 pub struct Encoded {
     /// Every value is a whole multiple of this.
     pub step: f64,

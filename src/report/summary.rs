@@ -98,16 +98,19 @@ fn add_known(first: Option<f64>, second: Option<f64>) -> Option<f64> {
     }
 }
 
+/// A series with its totals.
 pub struct SeriesSummary<'a> {
     pub series: &'a Series,
     pub totals: Totals,
 }
 
+/// A process with what it used.
 pub struct ProcessSummary<'a> {
     pub process: &'a RecordedProcess,
     pub usage: UsageTotals,
 }
 
+/// What the window and the selection leave of a run, ranked and summed.
 pub struct Summary<'a> {
     pub run: &'a Run,
     /// The series that belong to no process, in the order of the panels.

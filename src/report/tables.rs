@@ -41,6 +41,7 @@ impl Heading {
     }
 }
 
+/// A table that is not laid out yet.
 #[derive(Default)]
 pub struct Table {
     pub title: String,

@@ -28,6 +28,7 @@ const NARROWEST_TEXT_COLUMN: usize = 14;
 /// In a narrower window, an event's time stands above it instead of beside it.
 const LEAST_ROOM_FOR_MARGIN: usize = 70;
 
+/// The flags that shape the text.
 #[derive(Clone, Copy)]
 pub struct Options {
     pub theme: Theme,

@@ -13,6 +13,7 @@ use std::cmp::Reverse;
 /// Less than this is left of a GPU's time by rounding.
 const LEAST_SECONDS: f64 = 0.001;
 
+/// What one owner has had of the GPUs.
 pub struct UsageRow {
     /// `None` for the time that nobody is known to have held.
     pub name: Option<String>,
@@ -33,6 +34,7 @@ impl UsageRow {
     }
 }
 
+/// The use of the GPUs by one kind of owner.
 pub struct Usage {
     pub kind: OwnerKind,
     /// Worst waste first, and last what nobody held.

@@ -6,6 +6,7 @@ use crate::units::Pid;
 use crate::wire::http_client::HttpFailure;
 use std::fmt;
 
+/// What a server says of its models and its load.
 #[derive(Clone, Default)]
 pub struct Answer {
     pub trouble: Option<Trouble>,
@@ -15,6 +16,7 @@ pub struct Answer {
     pub load: ServerLoad,
 }
 
+/// Why a server was not asked, or did not answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trouble {
     NotAsked,

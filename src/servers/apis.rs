@@ -20,6 +20,7 @@ pub type Api = fn(&ApiClient<'_>, &mut Answer) -> Result<(), Trouble>;
 /// Sends one request. Takes a path, and for a POST the JSON to send.
 pub type Exchange<'a> = &'a dyn Fn(&str, Option<&str>) -> Result<Reply, HttpFailure>;
 
+/// Sends requests to one server.
 pub struct ApiClient<'a> {
     pub exchange: Exchange<'a>,
     /// The server was started with an idle timer, which some requests would reset.

@@ -23,12 +23,14 @@ pub struct Question {
     pub earlier: Vec<Model>,
 }
 
+/// The server that a request goes to.
 pub enum Addressee {
     Process(Pid, Endpoint),
     /// Where our own user's `OLLAMA_HOST` points.
     Configured(OllamaHost),
 }
 
+/// An answer, and whether it came from another machine.
 pub struct Answered {
     pub answer: Answer,
     /// The server runs on another machine.

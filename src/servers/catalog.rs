@@ -6,6 +6,7 @@ use crate::kernel::cmdline::{self, Script, arguments, base_name};
 use crate::text::bytes::number;
 use std::ops::Range;
 
+/// One kind of model server.
 pub struct ServerKind {
     pub label: &'static str,
     /// Names of its program, script or module. A version or an ending may follow.
@@ -163,6 +164,7 @@ static KINDS: [ServerKind; 11] = [
     },
 ];
 
+/// Whether a process answers requests, or works for one that does.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     Server,

@@ -16,6 +16,7 @@ use crate::units::{Pid, Uid};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::ControlFlow;
 
+/// Where a server listens.
 #[derive(Clone)]
 pub struct Endpoint {
     pub bound: SocketAddr,

@@ -26,6 +26,7 @@ pub struct Launch {
     pub portless: bool,
 }
 
+/// One process of a server.
 pub struct FamilyMember {
     pub pid: Pid,
     /// Its own, or that of its nearest ancestor in the catalog.

@@ -4,6 +4,7 @@ const HTTP_PORT: u16 = 80;
 const HTTPS_PORT: u16 = 443;
 const OLLAMA_PORT: u16 = 11434;
 
+/// The address that the variable names.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OllamaHost {
     pub https: bool,

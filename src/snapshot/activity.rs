@@ -5,6 +5,7 @@ use super::panel::{Metric, Unit};
 use super::process::ProcessInfo;
 use crate::units::{Bytes, Pid, ProcessId};
 
+/// The host's use of CPU, memory and disks.
 #[derive(Default)]
 pub struct HostLoad {
     pub cpu: Option<CpuShares>,
@@ -20,6 +21,7 @@ pub struct CpuShares {
     pub iowait: f64,
 }
 
+/// The traffic of one disk.
 pub struct DiskLoad {
     pub name: String,
     pub read_bytes_per_second: Option<f64>,
@@ -38,6 +40,7 @@ pub struct IoBytes {
     pub storage_written: u64,
 }
 
+/// What a process has used.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub cpu_ns: u64,
@@ -124,6 +127,7 @@ pub struct ProcessActivity<'a> {
     pub used: Usage,
 }
 
+/// Whether a process is still there.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Life {
     Running,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Instant;
 
+/// Identifies a client on its GPU.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ClientId {
     Number(u64),
@@ -46,6 +47,7 @@ pub enum Attribution {
     Oldest,
 }
 
+/// The memory and the engine counters of one client.
 pub struct Client {
     pub id: ClientId,
     pub gpu: Option<GpuIndex>,

@@ -3,6 +3,7 @@
 use super::finding::{Code, Finding};
 use super::gpu::{BUSY_PERCENT, IDLE_PERCENT};
 
+/// How an event is known.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Certainty {
     /// Read from the kernel, a driver or a server.
@@ -20,6 +21,7 @@ impl Certainty {
     }
 }
 
+/// Something that happened during a recording or a live view.
 #[derive(Clone, Debug)]
 pub struct Event {
     /// When it began, counted from the start of the recording or live view.

@@ -32,6 +32,7 @@ pub struct Figure<Get> {
     pub average_key: Option<&'static str>,
 }
 
+/// A row of the table of a GPU's figures.
 pub type GpuFigure = Figure<fn(&Gpu) -> FigureValue>;
 
 impl<Get: Copy> Figure<Get> {
@@ -133,6 +134,7 @@ impl GpuFigure {
     }
 }
 
+/// The value of a figure, in a form that every output can write.
 #[derive(Debug, PartialEq)]
 pub enum FigureValue {
     Unknown,
@@ -147,6 +149,7 @@ pub enum FigureValue {
     Labelled(Vec<Labelled>),
 }
 
+/// One of several numbers of a figure.
 #[derive(Debug, PartialEq)]
 pub struct Labelled {
     pub label: String,

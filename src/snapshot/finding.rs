@@ -4,6 +4,7 @@ use super::gpu::Gpu;
 use crate::units::Pid;
 use std::borrow::Cow;
 
+/// How bad a finding is, from least to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Ok,

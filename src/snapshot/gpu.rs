@@ -181,6 +181,7 @@ pub struct MigInstance {
     pub memory_used: Option<Bytes>,
 }
 
+/// A GPU or NPU, with all that is known of it.
 #[derive(Clone, Default)]
 pub struct Gpu {
     /// The PCI address, or a platform device's name. This is what identifies a GPU.

@@ -2,6 +2,7 @@
 
 use crate::units::{Bytes, Pid};
 
+/// The machine that is read.
 #[derive(Clone, Default)]
 pub struct Host {
     pub hostname: Option<String>,
@@ -25,6 +26,7 @@ pub struct Host {
     pub flattened_link: Option<String>,
 }
 
+/// The machine's own memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HostMemory {
     pub total: Bytes,

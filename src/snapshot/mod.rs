@@ -30,6 +30,7 @@ use host::Host;
 use process::{Holder, Part, Process};
 use server::Server;
 
+/// What every view prints from.
 #[derive(Default)]
 pub struct Snapshot {
     pub time: Timestamp,

@@ -9,6 +9,7 @@ pub const APPTAINER: &str = "apptainer";
 pub const FLATPAK: &str = "flatpak";
 pub const SNAP: &str = "snap";
 
+/// The user and the cgroup of a process.
 #[derive(Clone, Default, PartialEq)]
 pub struct Owner {
     pub uid: Option<Uid>,
@@ -16,6 +17,7 @@ pub struct Owner {
     pub cgroup: Cgroup,
 }
 
+/// What a cgroup's path says about its processes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cgroup {
     pub container: Option<Container>,
@@ -31,12 +33,14 @@ impl Cgroup {
     }
 }
 
+/// A job of a batch scheduler.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     pub scheduler: &'static str,
     pub id: String,
 }
 
+/// A container, and the pod that it is in.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Container {
     /// `None` where the path does not say, as under Kubernetes with the cgroupfs driver.
@@ -51,6 +55,7 @@ pub struct Container {
     pub outer: Option<Box<Container>>,
 }
 
+/// A way to group processes by whose they are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OwnerKind {
     Container,

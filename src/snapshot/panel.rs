@@ -2,6 +2,7 @@
 
 use crate::units::{Bytes, SECONDS_PER_HOUR};
 
+/// What a figure is measured in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
     Percent,

@@ -80,6 +80,7 @@ impl Role {
     }
 }
 
+/// Who a process is, and its state.
 #[derive(Clone, Default)]
 pub struct Identity {
     pub pid: Pid,
@@ -126,6 +127,7 @@ impl Identity {
     }
 }
 
+/// A process that uses at least one GPU.
 #[derive(Default)]
 pub struct Process {
     pub identity: Identity,

@@ -13,6 +13,7 @@ use super::process::{Holder, Identity, LoadSource, Part, Process};
 use crate::units::{Bytes, sum_known};
 
 type Get = fn(&ProcessRow<'_>) -> FigureValue;
+/// A row of the table of a process's figures.
 pub type ProcessFigure = Figure<Get>;
 
 /// One process, on one GPU or on all that it holds.

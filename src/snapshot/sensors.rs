@@ -27,6 +27,7 @@ pub struct ImplausibleValue {
     pub value: f64,
 }
 
+/// The reading of one thermometer.
 #[derive(Clone)]
 pub struct Temperature {
     pub channel: u32,
@@ -58,6 +59,7 @@ impl Temperature {
     }
 }
 
+/// A device's power draw and its limit.
 #[derive(Clone, Default)]
 pub struct Power {
     pub average_watts: Option<f64>,
@@ -283,6 +285,7 @@ pub struct Fabric {
     pub status: Option<String>,
 }
 
+/// How far a card is registered with the NVSwitch fabric.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FabricState {
     Ready,
@@ -302,6 +305,7 @@ impl FabricState {
     }
 }
 
+/// How many of a card's NVLink links work.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Nvlinks {
     pub active: u32,

@@ -5,6 +5,7 @@ use crate::time::Timestamp;
 use crate::units::{Bytes, Pid};
 use std::time::Instant;
 
+/// A model server that is running.
 #[derive(Default)]
 pub struct Server {
     /// `Ollama`, `vLLM` and so on.
@@ -36,6 +37,7 @@ pub struct Server {
     pub surroundings: Option<Surroundings>,
 }
 
+/// How busy a server says that it is.
 #[derive(Clone, Copy, Default)]
 pub struct ServerLoad {
     pub running: Option<u64>,
@@ -52,6 +54,7 @@ pub struct TokenCount {
     pub read_at: Instant,
 }
 
+/// Whether a model is ready.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum ModelState {
     #[default]
@@ -70,6 +73,7 @@ impl ModelState {
     }
 }
 
+/// A model that a server holds.
 #[derive(Clone, Default)]
 pub struct Model {
     pub name: String,
@@ -121,6 +125,7 @@ pub struct Surroundings {
     pub has_fixed_gtt_size: bool,
 }
 
+/// A variable of a server's environment that chooses GPUs.
 #[derive(Clone)]
 pub struct Variable {
     pub name: &'static str,
@@ -132,6 +137,7 @@ impl Variable {
     pub const WITHHELD: &str = "?";
 }
 
+/// Whether a server can open the nodes of one GPU.
 #[derive(Clone)]
 pub struct GpuNodes {
     pub address: String,
@@ -140,12 +146,14 @@ pub struct GpuNodes {
     pub blocked: Option<BlockedNode>,
 }
 
+/// A node that it cannot open.
 #[derive(Clone)]
 pub struct BlockedNode {
     pub path: String,
     pub reason: Blockage,
 }
 
+/// Why it cannot.
 #[derive(Clone)]
 pub enum Blockage {
     /// It is not in the `/dev` that the server sees.

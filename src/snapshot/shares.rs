@@ -125,6 +125,7 @@ pub enum OwnerName {
     Pod(String),
 }
 
+/// One figure of a [`GpuTime`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     HeldSeconds,
@@ -160,6 +161,7 @@ pub struct TotalKey {
     pub owner: OwnerName,
 }
 
+/// The value of one counter of the metrics.
 pub struct Total<'a> {
     pub key: &'a TotalKey,
     pub measure: Measure,

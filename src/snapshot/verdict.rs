@@ -5,6 +5,7 @@ use super::finding::{Code, Severity};
 use super::gpu::{DeviceKind, Gpu};
 use crate::units::Amount;
 
+/// The limits that `check` was given.
 #[derive(Clone, Default)]
 pub struct Thresholds {
     pub min_free: Option<Amount>,
@@ -41,6 +42,7 @@ impl PluginState {
     }
 }
 
+/// The result of `check`.
 pub struct Verdict {
     pub state: PluginState,
     /// Worst first.

@@ -6,6 +6,7 @@ const ELLIPSIS: &str = "…";
 /// No character takes more columns than this.
 const WIDEST_CHARACTER: usize = 2;
 
+/// How a piece of text looks, whatever the terminal.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
     Plain,
@@ -28,6 +29,7 @@ pub struct Span {
     pub style: Style,
 }
 
+/// Pieces of text, each with its style.
 #[derive(Clone, Default)]
 pub struct Line {
     pub spans: Vec<Span>,

@@ -18,6 +18,7 @@ const WORTH_CROWDING: u8 = 8;
 /// Draws one row's cell. Only charts and words look at the width that they are given.
 type Cell<'a, Row> = Box<dyn Fn(&Row, usize) -> Line + 'a>;
 
+/// One column, and how its cells are made.
 pub struct Column<'a, Row> {
     title: &'a str,
     cell: Cell<'a, Row>,

@@ -6,6 +6,7 @@ use crate::text::char_width;
 
 pub const NARROWEST: usize = 40;
 
+/// What the terminal can show, and how wide it is.
 #[derive(Clone, Copy)]
 pub struct Theme {
     pub ascii: bool,

@@ -9,6 +9,7 @@ const LARGEST_BODY: usize = 4 << 20;
 const LARGEST_HEAD: usize = 32 << 10;
 const LARGEST_REPLY: usize = LARGEST_HEAD + LARGEST_BODY;
 
+/// Why an exchange gave no reply.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HttpFailure {
     Refused,
@@ -18,12 +19,14 @@ pub enum HttpFailure {
     NotHttp,
 }
 
+/// A server's answer.
 #[derive(Debug, PartialEq)]
 pub struct Reply {
     pub status: u16,
     pub body: Vec<u8>,
 }
 
+/// What to ask of a server.
 pub struct HttpRequest<'a> {
     pub host: &'a str,
     pub path: &'a str,

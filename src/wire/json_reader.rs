@@ -6,6 +6,7 @@ use crate::text::clean_name;
 
 const DEEPEST: usize = 64;
 
+/// One JSON value that is known to be well formed.
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
     /// The value as it is written, without surrounding blanks.

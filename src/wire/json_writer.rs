@@ -4,6 +4,7 @@ use crate::time::Timestamp;
 use crate::units::Bytes;
 use std::fmt::Write;
 
+/// A JSON document that is being written.
 pub struct Writer {
     text: String,
     spacing: Spacing,
@@ -12,16 +13,19 @@ pub struct Writer {
     is_empty: bool,
 }
 
+/// Whether a document is for programs or for people.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spacing {
     OneLine,
     Indented,
 }
 
+/// A value that can write itself.
 pub trait ToJson {
     fn write(&self, out: &mut Writer);
 }
 
+/// The keys and values of an object.
 pub type Fields<'a> = [(&'a str, &'a dyn ToJson)];
 
 /// One line of JSON, without a line end.

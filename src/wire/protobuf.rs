@@ -23,6 +23,7 @@ struct Field<'a> {
     value: Wire<'a>,
 }
 
+/// A message whose fields are known to be well formed.
 #[derive(Clone, Copy, Default)]
 pub struct ProtoMessage<'a> {
     bytes: &'a [u8],

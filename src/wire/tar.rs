@@ -18,6 +18,7 @@ const FOLDER: u8 = b'5';
 const LONG_TARGET: u8 = b'K';
 const LONG_NAME: u8 = b'L';
 
+/// A tar archive that is being built.
 pub struct Archive {
     bytes: Vec<u8>,
     /// The time that every entry gets.

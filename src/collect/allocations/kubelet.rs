@@ -47,6 +47,7 @@ struct File {
     grants: Arc<Vec<Grant>>,
 }
 
+/// The kubelet's files, as they were last read.
 #[derive(Clone, Default)]
 pub struct Records {
     files: [File; FORMATS.len()],

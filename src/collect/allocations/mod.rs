@@ -41,6 +41,7 @@ impl Schedulers {
     }
 }
 
+/// Finds allocations, and remembers what makes the next search cheap.
 #[derive(Default)]
 pub struct Allocations {
     known: Arc<Known>,

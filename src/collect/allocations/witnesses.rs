@@ -8,6 +8,7 @@ use crate::snapshot::owner::Cgroup;
 use crate::text::bytes::contains;
 use crate::units::{Pid, Uid};
 
+/// A living process that stands for its pod or job.
 #[derive(Clone)]
 pub struct Witness {
     pub pid: Pid,
@@ -30,6 +31,7 @@ impl Witness {
     }
 }
 
+/// The jobs and pods for which a process is looked for.
 pub struct Wanted<'a> {
     pub slurm_jobs: bool,
     /// The UIDs of the pods that have no witness yet.

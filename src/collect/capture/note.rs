@@ -85,6 +85,7 @@ pub fn write(
     ) + "\n"
 }
 
+/// The note of a capture that is used as the root.
 pub struct Note(Vec<u8>);
 
 impl Note {

@@ -24,6 +24,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+/// Makes one [`Sample`] after another.
 pub struct Collector {
     config: Config,
     lanes: Lanes,

@@ -9,6 +9,7 @@ use crate::snapshot::sensors::Throttle;
 use crate::text::bytes::number;
 use crate::units::Bytes;
 
+/// The [`Vendor`] for Intel.
 pub struct Intel;
 
 static DRIVERS: [Driver; 3] = [

@@ -16,6 +16,7 @@ use crate::wire::json_reader::Value;
 use crate::wire::json_writer::Writer;
 use std::sync::Arc;
 
+/// The maker of some devices, and all that is particular to reading them.
 pub trait Vendor: Sync {
     fn drivers(&self) -> &'static [Driver];
 
@@ -107,6 +108,7 @@ pub struct Round<'a> {
     pub note: Option<Value<'a>>,
 }
 
+/// A device that a vendor has found by its own means.
 #[derive(Clone, PartialEq)]
 pub struct ListedDevice {
     pub address: String,

@@ -5,6 +5,7 @@ use super::interface::{Driver, Vendor};
 use crate::collect::device::{Device, Reading};
 use crate::os::reader::Reader;
 
+/// The [`Vendor`] for all such GPUs.
 pub struct Soc;
 
 static DRIVERS: [Driver; 3] = [

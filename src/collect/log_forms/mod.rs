@@ -18,6 +18,7 @@ const MOST_KERNEL_BYTES: usize = 512 << 20;
 /// Xorg stamps its lines just as dmesg does.
 const XORG_BANNER: &str = "X.Org X Server";
 
+/// Why a file cannot be read as a kernel log.
 pub enum Failure {
     Read(io::Error),
     /// What is wrong with the log, in words that follow its name.

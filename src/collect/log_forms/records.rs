@@ -39,6 +39,7 @@ const FIELDS: [(&str, Field); 12] = [
     ("time", Field::SecondsSinceBoot),
 ];
 
+/// Whether a line was part of a record.
 #[derive(PartialEq)]
 pub enum Taken {
     Yes,
@@ -56,6 +57,7 @@ struct Record {
     is_from_program: bool,
 }
 
+/// Gathers the fields of the current record.
 #[derive(Default)]
 pub struct Records {
     open: Option<Record>,

@@ -43,6 +43,7 @@ enum Previous {
     Other,
 }
 
+/// Remembers what the lines so far say about the next one.
 pub struct Transcript {
     now: Timestamp,
     listings: Vec<Listing>,

@@ -21,6 +21,7 @@ pub enum Interest {
     Asked,
 }
 
+/// A process that the recorder samples.
 pub struct Followed {
     pub pid: Pid,
     pub stat: Stat,

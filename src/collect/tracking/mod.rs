@@ -47,6 +47,7 @@ pub struct Targets {
     pub everyone: bool,
 }
 
+/// Keeps the set of followed processes up to date.
 pub struct Tracker {
     /// Oldest first, so parents come before their children.
     pub followed: Vec<Followed>,

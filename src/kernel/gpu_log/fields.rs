@@ -6,6 +6,7 @@ use crate::kernel::pci;
 use crate::text::clean_name;
 use crate::units::Pid;
 
+/// A process that a message names.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Program {
     /// Older drivers give only the PID.

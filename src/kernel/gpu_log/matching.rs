@@ -16,6 +16,7 @@ pub struct Text {
     runs: [u64; (1 << HASH_BITS) / 64],
 }
 
+/// A phrase that was found.
 pub struct Match {
     /// Where the subject starts in the text, if the phrase has one.
     pub subject_at: Option<usize>,

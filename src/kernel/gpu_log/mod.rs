@@ -98,6 +98,7 @@ pub enum Unknown {
     Troubling,
 }
 
+/// What one line of a driver means.
 #[derive(Debug, Default)]
 pub struct Message {
     pub driver: Driver,

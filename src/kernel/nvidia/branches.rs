@@ -3,6 +3,7 @@
 //! A new branch is one row. `tests/system/nvidia_headers.rs` checks the rows against those headers,
 //! and prints the row for a branch that has none.
 
+/// The layouts and numbers of one branch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Branch {
     pub number: u32,

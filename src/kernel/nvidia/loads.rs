@@ -25,6 +25,7 @@ pub fn request(sizes: Sizes) -> Control {
     }
 }
 
+/// The loads that the samples add up to.
 #[derive(Debug, PartialEq)]
 pub struct Loads {
     pub device_percent: f64,

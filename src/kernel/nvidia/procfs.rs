@@ -4,6 +4,7 @@
 use crate::text::bytes::{field, lines, number};
 use crate::text::clean_name;
 
+/// What that file says about one card.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Information {
     pub model: Option<String>,

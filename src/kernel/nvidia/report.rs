@@ -57,6 +57,7 @@ quantities! {
 /// The recovery action that stands for a reset of the GPU.
 pub const RESET: f64 = 1.0;
 
+/// The figures of one card from one source.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CardReport {
     pub address: Option<String>,

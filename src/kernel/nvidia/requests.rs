@@ -288,6 +288,7 @@ pub const CLASS_LIST_AT: usize = 8;
 /// `MPS_COMPUTE`.
 const MPS_CLASS: u32 = 0x900e;
 
+/// The kind of work by which the driver lists processes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
     Compute,
@@ -320,6 +321,7 @@ pub fn memory(size: usize) -> Control {
     )
 }
 
+/// A card's memory.
 #[derive(Clone, Copy)]
 pub struct Memory {
     pub total: Bytes,
@@ -437,6 +439,7 @@ pub fn pid_memory(pids: &[Pid]) -> Control {
     control(0x2080_018e, block)
 }
 
+/// One process's memory on a card.
 pub struct PidMemory {
     pub memory: Bytes,
     pub mig_instance: Option<u32>,

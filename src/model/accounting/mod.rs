@@ -215,6 +215,7 @@ pub struct PartKey {
     pub gpu: Option<GpuIndex>,
 }
 
+/// The use of each GPU by each process, while it is being worked out.
 pub type Parts = BTreeMap<PartKey, Part>;
 
 /// Counts memory whose holder is outside our PID namespace.

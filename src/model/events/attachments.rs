@@ -98,6 +98,7 @@ impl Attachment {
     }
 }
 
+/// The rule for `attach` and `exit`.
 #[derive(Default)]
 pub struct Attachments {
     present: BTreeMap<AttachmentKey, Attachment>,

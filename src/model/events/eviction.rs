@@ -12,6 +12,7 @@ const NOTICEABLE: Bytes = Bytes::mib(64);
 /// has been no more for this long.
 const PAUSE_SECONDS: f64 = 30.0;
 
+/// The rule for eviction that begins or grows.
 #[derive(Default)]
 pub struct Eviction {
     /// What was evicted from each process since the last event.

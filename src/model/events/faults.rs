@@ -18,6 +18,7 @@ struct LogLine {
     text: Vec<u8>,
 }
 
+/// Faults that came close together.
 #[derive(Default)]
 pub struct Burst {
     lines: Vec<LogLine>,

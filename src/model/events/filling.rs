@@ -54,6 +54,7 @@ struct Growth<'a> {
     size: Bytes,
 }
 
+/// The rule for `memory-filling`.
 #[derive(Default)]
 pub struct Filling {
     /// Oldest first.

@@ -103,6 +103,7 @@ impl GpuRules {
     }
 }
 
+/// Holds the state of every rule.
 #[derive(Default)]
 pub struct EventDetector {
     reports_opening_state: bool,

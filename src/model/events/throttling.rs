@@ -13,6 +13,7 @@ const CALM_SECONDS: f64 = 5.0;
 /// The clock has recovered when it is back at this share of what it was before.
 const RECOVERED_SHARE: f64 = 0.9;
 
+/// The rule for `throttled` and `throttle-ended`.
 #[derive(Default)]
 pub struct ThrottleDetector {
     /// The reasons that were reported in this episode. Empty between episodes.

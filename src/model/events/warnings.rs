@@ -31,6 +31,7 @@ impl Reported {
     }
 }
 
+/// Remembers which findings have been reported.
 #[derive(Default)]
 pub struct Warnings {
     reported: Vec<Reported>,

@@ -34,6 +34,7 @@ struct Device {
     was_started: bool,
 }
 
+/// What the lines so far have said about each device.
 #[derive(Clone, Default)]
 pub struct Context {
     /// From the first line of one of NVIDIA's long messages.

@@ -47,6 +47,7 @@ struct Run {
     was_flood: bool,
 }
 
+/// Counts the lines that may become a flood.
 #[derive(Clone, Default)]
 pub struct Floods {
     runs: Vec<Run>,

@@ -24,6 +24,7 @@ const MOST_VICTIMS: usize = 4;
 /// A command may follow a flood for months, so older repeats are only counted.
 const MOST_TIMES: usize = 1000;
 
+/// Where and when a message was logged.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     /// Counted from 1.
@@ -46,6 +47,7 @@ pub enum Repair {
     Cleared,
 }
 
+/// One fault of one device, with its lines.
 #[derive(Clone)]
 pub struct Incident {
     pub driver: Driver,

@@ -56,6 +56,7 @@ pub enum Relevance {
     Telling,
 }
 
+/// The incidents of the lines that have been read.
 #[derive(Clone, Default)]
 pub struct Log {
     /// It gives the zone, and the year that syslog leaves out.

@@ -47,6 +47,7 @@ impl ProcessFeed {
     }
 }
 
+/// The sources of the sampler.
 pub struct Feeds {
     /// The root's, which is also where the host and the GPUs' holders are.
     pub root: ProcessFeed,

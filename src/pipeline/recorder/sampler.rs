@@ -48,6 +48,7 @@ pub struct Shared {
     stage: Stage,
 }
 
+/// Takes the samples of processes and of the host.
 pub struct Sampler {
     pub shared: Arc<Mutex<Shared>>,
     thread: Thread,

@@ -17,6 +17,7 @@ pub struct HolderAccount {
     pub usage: GpuUse,
 }
 
+/// The present state of one GPU, and its totals so far.
 #[derive(Clone, Default)]
 pub struct GpuAccount {
     pub label: String,

@@ -76,6 +76,7 @@ impl Together {
     }
 }
 
+/// The usage of all GPUs and owners.
 #[derive(Default)]
 pub struct Accounts {
     /// The GPUs that `--gpu` leaves in.

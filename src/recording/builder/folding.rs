@@ -34,6 +34,7 @@ struct Ended {
     settled_at: Ticks,
 }
 
+/// The processes that wait to be settled, and the sums so far.
 #[derive(Default)]
 pub struct Folding {
     /// In the order in which they ended.

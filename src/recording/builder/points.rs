@@ -26,6 +26,7 @@ pub enum KeptPoints {
     None,
 }
 
+/// Counts the points of a run.
 #[derive(Default)]
 pub struct PointBudget {
     kept: KeptPoints,

@@ -12,6 +12,7 @@ use std::mem::take;
 /// Even the slowest probe has declared its series by then.
 const TIME_TO_DECLARE_SECONDS: f64 = 15.0;
 
+/// What the current segment has declared, and what it still owes.
 #[derive(Default)]
 pub struct Presence {
     /// Those that the current segment has declared, and that have not exited.

@@ -43,6 +43,7 @@ impl SeriesHandle {
     }
 }
 
+/// The indexes into a run's lists.
 #[derive(Default)]
 pub struct Registry {
     process_positions: BTreeMap<ProcessId, usize>,

@@ -45,6 +45,7 @@ struct GpuSeries {
     owner: Option<Box<Owner>>,
 }
 
+/// Writes the series of one snapshot after another.
 #[derive(Default)]
 pub struct GpuProbe {
     series: BTreeMap<GpuSeriesId, GpuSeries>,

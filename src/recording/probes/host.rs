@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 const MEBIBYTE: u64 = 1 << 20;
 
+/// Writes the host's series.
 #[derive(Default)]
 pub struct HostProbe {
     busy: Track,

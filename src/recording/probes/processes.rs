@@ -36,6 +36,7 @@ struct Silence {
     segment: u32,
 }
 
+/// Writes the series of the followed processes.
 pub struct ProcessProbe {
     capacity: Capacity,
     /// Tick 0, in the seconds since boot that start times count.

@@ -80,6 +80,7 @@ struct Description {
     ceiling: Option<f64>,
 }
 
+/// The metrics that the manifest describes.
 pub struct Catalog {
     by_name: BTreeMap<String, Description>,
 }

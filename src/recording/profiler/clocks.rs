@@ -41,6 +41,7 @@ impl Anchors {
     }
 }
 
+/// How each clock relates to the run's origin.
 #[derive(Default)]
 pub struct Clocks {
     /// The steady clock at the run's origin.

@@ -6,6 +6,7 @@ use crate::snapshot::panel::Metric;
 use crate::units::{NANOSECONDS_PER_SECOND, span};
 use std::collections::BTreeMap;
 
+/// Keeps that time until it can be spread over the process's first moments.
 #[derive(Default)]
 pub struct EarlyCpu {
     /// In seconds, by the position of the process in the run. `None` once it has been dealt with,

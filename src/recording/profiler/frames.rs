@@ -22,6 +22,7 @@ struct SampleCounts {
     lost: u64,
 }
 
+/// Adds one frame after another to a run.
 pub struct FrameReader {
     clocks: Clocks,
     pids: PidIndex,

@@ -27,6 +27,7 @@ const MANIFEST: &str = "session_metadata.pb";
 const LARGEST_MANIFEST: u64 = 16 << 20;
 const MOST_PROBES: usize = 16;
 
+/// A profiler's run, and how far it has been read.
 pub struct Importer {
     /// Of the manifest.
     path: PathBuf,

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 const LONGEST_VARINT: usize = 10;
 const LARGEST_FRAME: u64 = 256 << 20;
 
+/// What a probe measures.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ProbeKind {
     Gpu,
@@ -43,6 +44,7 @@ impl ProbeKind {
     }
 }
 
+/// A probe's file, and how much of it has been read.
 pub struct ProbeFile {
     pub kind: ProbeKind,
     /// Where the manifest says that the file is.
@@ -79,12 +81,14 @@ impl ProbeFile {
     }
 }
 
+/// That file while it is open.
 pub struct FrameFile {
     file: File,
     /// When it was opened.
     pub size: u64,
 }
 
+/// One frame that has not been parsed.
 pub struct RawFrame {
     pub bytes: Vec<u8>,
     /// The offset of the next frame.

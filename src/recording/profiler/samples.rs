@@ -148,6 +148,7 @@ struct LatestSample {
     patience: Ticks,
 }
 
+/// Remembers the latest value of each series.
 pub struct SampleReader {
     pub early_cpu: EarlyCpu,
     catalog: Catalog,

@@ -11,6 +11,7 @@ const LONGEST_DELAY: Ticks = 60 * SECOND;
 /// After this many usual steps in a row, a file is known to come from a recorder.
 const STEADY_STEPS: u32 = 20;
 
+/// Whether a sample's time can be believed.
 #[derive(PartialEq)]
 pub enum Verdict {
     Plausible,

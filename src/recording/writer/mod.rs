@@ -63,6 +63,7 @@ pub struct Troubles {
     pub loss: Option<String>,
 }
 
+/// Turns values and events into the lines of a recording.
 pub struct RecordingWriter {
     pub store: Store,
     about: About,

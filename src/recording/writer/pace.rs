@@ -9,6 +9,7 @@ const PERIODS_BEFORE_PAUSE: u32 = 3;
 /// This keeps the rate finite for a probe whose period has not been set.
 const SHORTEST_PERIOD_SECONDS: f64 = 1e-3;
 
+/// A source of samples.
 #[derive(Clone, Copy)]
 pub enum Probe {
     Processes,
@@ -39,6 +40,7 @@ struct Pace {
     bytes: usize,
 }
 
+/// The rate and the output of each probe.
 #[derive(Clone, Default)]
 pub struct Paces {
     by_probe: [Pace; Probe::ALL.len()],

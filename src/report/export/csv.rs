@@ -11,6 +11,7 @@ use std::fmt::Write;
 /// A spreadsheet runs a cell that begins with one of these, or with its full-width form.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
+/// Writes one row for each value.
 #[derive(Default)]
 pub struct Csv {
     /// The Unix time of the last row, in whole seconds, and how it is written.

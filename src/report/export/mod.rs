@@ -7,6 +7,7 @@ pub mod perfetto;
 use crate::recording::run::{RecordedProcess, Run};
 use crate::recording::{Point, Series};
 
+/// A format that is written as the run is read.
 pub trait Export {
     /// What the output begins with.
     fn opening(&self) -> &'static str;

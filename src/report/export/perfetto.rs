@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 /// The format knows only processes, so the host and each GPU get a PID that Linux never gives.
 const HOST_PID: Pid = 1 << 22;
 
+/// Writes counters, slices and instants.
 #[derive(Default)]
 pub struct Perfetto {
     /// The labels of the GPUs, whose PIDs follow the host's.

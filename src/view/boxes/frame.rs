@@ -13,6 +13,7 @@ const LEAST_HEIGHT_FOR_SUMMARY: usize = 5;
 /// A section with fewer lines than this does without its heading.
 const LEAST_HEIGHT_FOR_HEADING: usize = 3;
 
+/// A titled part of the frame.
 #[derive(Default)]
 pub struct Section {
     /// Identifies the section from one refresh to the next.

@@ -24,6 +24,7 @@ use rows::RowChoice;
 /// From this many GPUs on, each gets one line.
 const MANY_GPUS: usize = 3;
 
+/// The flags that shape the boxes.
 #[derive(Clone, Copy)]
 pub struct Options {
     pub theme: Theme,

@@ -21,6 +21,7 @@ pub struct RowChoice {
     pub is_reversed: bool,
 }
 
+/// What the processes are sorted by.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SortKey {
     Load,

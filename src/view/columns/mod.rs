@@ -21,6 +21,7 @@ pub const GPUS_DEFAULT: &str = "index,address,used,free,total,load,temp,power,na
 
 const GAP: usize = 2;
 
+/// A column that `-o` can name.
 #[derive(Clone, Copy)]
 pub enum ListColumn {
     Process(&'static ProcessFigure),
@@ -28,6 +29,7 @@ pub enum ListColumn {
     Host,
 }
 
+/// What one line is about.
 pub enum ListRow<'a> {
     Process(ProcessRow<'a>),
     Gpu(&'a Gpu),
@@ -145,6 +147,7 @@ pub fn holder_rows<'a>(
         .collect()
 }
 
+/// The flags that shape a list.
 #[derive(Clone, Copy)]
 pub struct Options {
     pub with_header: bool,

@@ -13,6 +13,7 @@ struct MetricPoint {
     value: f64,
 }
 
+/// The points of one scrape.
 #[derive(Default)]
 pub struct Metrics {
     points: Vec<MetricPoint>,

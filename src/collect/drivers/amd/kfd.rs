@@ -67,6 +67,7 @@ pub fn attach_topology(reader: &mut Reader, devices: &mut [Device], stand_ins: &
     }
 }
 
+/// Reads what KFD says about each process.
 #[derive(Default)]
 pub struct RocmProcesses(Option<Task<Vec<RocmUse>>>);
 

@@ -10,6 +10,7 @@ use crate::os::reader::Reader;
 use crate::text::base_name;
 use crate::text::bytes::hex;
 
+/// The [`Vendor`] for AMD.
 pub struct Amd;
 
 static DRIVERS: [Driver; 2] = [

@@ -16,6 +16,7 @@ use crate::units::Bytes;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// The latest answer of each source.
 pub struct Answers<'a> {
     pub smi: &'a Answer,
     pub driver: &'a Answer,

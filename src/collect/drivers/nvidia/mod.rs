@@ -16,6 +16,7 @@ use crate::os::reader::Reader;
 use crate::snapshot::host::Platform;
 use crate::text::{base_name, lines_starting_with};
 
+/// The [`Vendor`] for NVIDIA.
 pub struct Nvidia;
 
 static DRIVERS: [Driver; 3] = [card::DRIVER, card::WSL_DRIVER, jetson::DRIVER];

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 /// the locks of every card. So fast refreshes share one answer.
 const REUSE_FOR: Duration = Duration::from_secs(1);
 
+/// The figures and processes of NVIDIA's cards, from either source.
 #[derive(Default)]
 pub struct NvidiaSource {
     smi: Smi,

@@ -16,6 +16,7 @@ const RESTART_CONTAINER: &str = "Restart the container. It has probably lost its
     happens at `systemctl daemon-reload` when systemd manages its cgroup. To prevent that, pass \
     the GPUs in through CDI, or name each with --device.";
 
+/// What went wrong with each source in one collection.
 #[derive(Default)]
 pub struct NvidiaTroubles {
     pub choice: NvidiaChoice,

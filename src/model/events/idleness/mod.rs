@@ -13,6 +13,7 @@ use crate::snapshot::process::Identity;
 use crate::units::{Bytes, Pid, ProcessId};
 use std::collections::BTreeMap;
 
+/// The rules about one GPU that does nothing.
 #[derive(Default)]
 pub struct Idleness {
     starvation: starvation::Starvation,
@@ -66,6 +67,7 @@ impl Idleness {
 /// What the rules about idleness look at: a GPU's load, and the jobs on it.
 pub const SMALLEST_JOB: Bytes = Bytes::mib(256);
 
+/// A GPU's load at one time.
 pub struct GpuReading<'a> {
     pub gpu: &'a Gpu,
     pub load_percent: f64,
@@ -79,6 +81,7 @@ pub struct GpuJob<'a> {
     pub role: JobRole,
 }
 
+/// Whether a job is expected to use its GPU just now.
 #[derive(Clone, Copy, PartialEq)]
 pub enum JobRole {
     /// Anything but a model server.

@@ -32,6 +32,7 @@ impl SpillSums {
     }
 }
 
+/// The rule for `cpu-spill`, for one job.
 #[derive(Default)]
 pub struct Spill {
     window: Option<SpillSums>,

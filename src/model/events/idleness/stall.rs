@@ -9,6 +9,7 @@ use crate::units::{Bytes, span};
 const LEAST_MEMORY: Bytes = Bytes::gib(1);
 const STALL_SECONDS: f64 = 600.0;
 
+/// The rule for `stalled`, for one job.
 #[derive(Default)]
 pub struct Stall {
     idle_since: Option<f64>,

@@ -18,6 +18,7 @@ const PINNED_PERCENT: f64 = 85.0;
 /// A process that is blocked for this share of the time is limited by a disk.
 const BLOCKED_SHARE: f64 = 0.5;
 
+/// The rule for `starved` and `busy-again`.
 #[derive(Default)]
 pub struct Starvation {
     window: Option<StarvationSums>,

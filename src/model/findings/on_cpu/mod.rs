@@ -88,6 +88,7 @@ pub struct Case<'a> {
     pub surroundings: &'a Surroundings,
 }
 
+/// Why a model is on the CPU, and what to do about it.
 pub struct Cause {
     /// It follows the sentence which says that the model is on the CPU.
     pub sentence: String,

@@ -28,6 +28,7 @@ pub enum Action {
     Signal(SignalRequest),
 }
 
+/// A signal that the user wants to send.
 #[derive(Clone)]
 pub struct SignalRequest {
     pub process: ProcessId,
@@ -37,6 +38,7 @@ pub struct SignalRequest {
     pub signal: &'static str,
 }
 
+/// What the view shows.
 #[derive(Clone, Copy, Default)]
 pub enum Page {
     #[default]
@@ -45,6 +47,7 @@ pub enum Page {
     Process(ProcessId),
 }
 
+/// All that the user has chosen with keys.
 #[derive(Default)]
 pub struct Controls {
     pub page: Page,

@@ -8,6 +8,7 @@ use crate::view::boxes::frame::SizedSection;
 use crate::view::boxes::rows::RowId;
 use std::collections::BTreeMap;
 
+/// The chosen row.
 #[derive(Default)]
 pub struct Cursor {
     pub row: Option<RowId>,

@@ -22,6 +22,7 @@ struct ProcessReading {
     mebibytes: Option<f32>,
 }
 
+/// The recent readings of the processes.
 #[derive(Default)]
 pub struct ProcessHistory {
     readings: BTreeMap<ProcessId, VecDeque<ProcessReading>>,

@@ -9,6 +9,7 @@ const SETTLE_SECONDS: f64 = 60.0;
 /// Optional sections are dropped before any section is cut to fewer lines than this.
 const LEAST_USEFUL_HEIGHT: usize = 3;
 
+/// How many lines each section gets.
 #[derive(Default)]
 pub struct Heights {
     /// By the level of detail and the section's key.

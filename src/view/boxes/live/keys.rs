@@ -6,6 +6,7 @@ const BELL: u8 = 0x07;
 /// Parameters beyond this length belong to no key that is known here.
 const LONGEST_PARAMETERS: usize = 8;
 
+/// A key that was pressed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Key {
     Character(char),
@@ -42,6 +43,7 @@ enum State {
     InCharacter,
 }
 
+/// Keeps the start of a sequence until the rest comes.
 #[derive(Default)]
 pub struct Decoder {
     state: State,

@@ -23,6 +23,7 @@ const CHART_SHARE_OF_WINDOW: usize = 4;
 /// Enough for the first two hints of any page. The clock gives way to them.
 const LEAST_ROOM_FOR_HINTS: usize = 23;
 
+/// The state of the full-screen view.
 pub struct Screen {
     pub controls: Controls,
     options: Options,
@@ -36,6 +37,7 @@ pub struct Screen {
     heights: Heights,
 }
 
+/// What one reading gives the view to show.
 #[derive(Default)]
 pub struct Picture {
     pub snapshot: Snapshot,

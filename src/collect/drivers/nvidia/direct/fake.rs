@@ -19,6 +19,7 @@ const NO_PERMISSION: u32 = 0x1b;
 const WRONG_SIZE: u32 = 0x3a;
 const UNSUPPORTED: u32 = 0x56;
 
+/// Answers requests as NVIDIA's driver would.
 #[derive(Default)]
 pub struct FakeDriver {
     pub version: &'static str,

@@ -158,6 +158,7 @@ pub struct Patience {
     pub is_called_off: Arc<AtomicBool>,
 }
 
+/// What the driver said about one card.
 #[derive(Default)]
 pub struct Reply {
     pub card: CardReport,

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 pub const LONGEST_WAIT: Duration = Duration::from_millis(600);
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 
+/// The shared page of one card, once it is mapped.
 pub struct Page {
     layout: PageLayout,
     /// What it held when it was mapped.

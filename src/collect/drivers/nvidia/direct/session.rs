@@ -18,6 +18,7 @@ const PADDED_ALLOCATION: usize = 256;
 const FIRST_HANDLE: u32 = 0x6770_0000;
 const MOST_CLASSES: u32 = 1024;
 
+/// Why the driver did not answer a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
     Call(CallError),
@@ -30,6 +31,7 @@ impl From<CallError> for Refusal {
     }
 }
 
+/// One client of the driver.
 pub struct Session<'a> {
     pub calls: &'a mut dyn DriverCalls,
     /// The descriptor of the control node.

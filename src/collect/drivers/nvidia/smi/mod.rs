@@ -52,6 +52,7 @@ impl Said {
     }
 }
 
+/// Runs nvidia-smi, and keeps its latest answer.
 #[derive(Default)]
 pub struct Smi {
     pub said: Said,

@@ -10,6 +10,7 @@ use std::time::Instant;
 /// nvidia-smi's status when it has no card to list.
 const NO_DEVICES: i32 = 6;
 
+/// Runs nvidia-smi as often as one question needs.
 #[derive(Clone)]
 pub struct Runner {
     pub program: Arc<Program>,
@@ -20,6 +21,7 @@ pub struct Runner {
     pub visible: Vec<String>,
 }
 
+/// What those runs printed, and what went wrong.
 #[derive(Default)]
 pub struct Outcome {
     pub table: Table,
