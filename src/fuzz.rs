@@ -3,10 +3,10 @@
 use crate::os::heap::heap_use;
 
 const SEEDS: u64 = 1500;
-const MOST_MUTATIONS: usize = 4;
+const MAX_MUTATIONS: usize = 4;
 /// The most bytes that one mutation removes, repeats or overwrites.
 const LONGEST_RANGE: usize = 40;
-const MOST_REPEATS: usize = 200;
+const MAX_REPEATS: usize = 200;
 const OVERLONG_NUMBER: [u8; 400] = [b'9'; 400];
 
 /// A parser may use this much heap for any input, and some more for each byte of it.
@@ -62,7 +62,7 @@ fn mutate(input: &mut Vec<u8>, random: &mut Random) {
             input.drain(start..end);
         }
         2 => {
-            let repeated = input[start..end].repeat(random.below(MOST_REPEATS));
+            let repeated = input[start..end].repeat(random.below(MAX_REPEATS));
             insert(input, start, &repeated);
         }
         3 => insert(input, start, &OVERLONG_NUMBER),
@@ -79,7 +79,7 @@ pub fn check<T>(valid: &[impl AsRef<[u8]>], parse: impl Fn(&[u8]) -> T) {
     for seed in 0..SEEDS {
         let mut random = Random(seed);
         let mut input = valid[seed as usize % valid.len()].as_ref().to_vec();
-        let mutations = 1 + random.below(MOST_MUTATIONS);
+        let mutations = 1 + random.below(MAX_MUTATIONS);
         for _ in 0..mutations {
             mutate(&mut input, &mut random);
         }

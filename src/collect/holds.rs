@@ -107,7 +107,7 @@ pub fn on_card(found: &[FoundHold], card: &DeviceSample) -> Vec<Hold> {
                     id: found.posted.byte,
                     owner: found.owner.clone(),
                     pid: found.posted.pid,
-                    seconds: found.posted.least_seconds,
+                    seconds: found.posted.min_seconds,
                     mig_instance,
                 }),
         );

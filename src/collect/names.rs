@@ -20,7 +20,7 @@ pub const CONTAINER_LOGS: &str = "var/log/containers";
 /// Holds a link for each of Incus's containers, whose cgroups look like those of plain LXC.
 const INCUS_CONTAINERS: &str = "var/lib/incus/containers";
 /// Launchers, shells and wrappers stand between a job's process and its `slurmstepd`.
-const MOST_ANCESTORS: usize = 32;
+const MAX_ANCESTORS: usize = 32;
 
 /// The names in use at the last refresh, so that no file is read for them again.
 #[derive(Default)]
@@ -136,7 +136,7 @@ fn number_of(numbers: &[JobNumber], id: &str) -> Option<String> {
 
 /// Anyone can give a process the title of `slurmstepd`, so only one of root's counts.
 fn number_in_ancestor(reader: &mut Reader, mut pid: Pid) -> Option<String> {
-    for _ in 0..MOST_ANCESTORS {
+    for _ in 0..MAX_ANCESTORS {
         pid = threads::read_stat(reader, &ProcessFolder::new(pid))?.parent;
         let folder = ProcessFolder::new(pid);
         if reader

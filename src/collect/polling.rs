@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long one read may take before the sample goes on without it.
-pub const PATIENCE: Duration = Duration::from_millis(100);
+pub const TIMEOUT: Duration = Duration::from_millis(100);
 /// Stuck lanes are replaced meanwhile, so this runs out only if no thread can be started.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// Processes hang one by one, so a single group would give up on all of them too soon. This many

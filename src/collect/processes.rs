@@ -147,7 +147,7 @@ fn apptainer(reader: &mut Reader, folder: &str) -> Option<Container> {
 }
 
 /// A fork server stands between a script and its children, and those may have children too.
-const MOST_ANCESTORS: usize = 4;
+const MAX_ANCESTORS: usize = 4;
 const NOTEBOOK_KERNELS: [&str; 2] = ["ipykernel_launcher", "ipykernel"];
 
 /// `program` is the first word of its command line.
@@ -182,7 +182,7 @@ pub fn add(
 }
 
 fn script_of_ancestor(reader: &mut Reader, mut pid: Pid) -> Option<String> {
-    for _ in 0..MOST_ANCESTORS {
+    for _ in 0..MAX_ANCESTORS {
         let folder = ProcessFolder::new(pid);
         let line = reader.head(&folder, "cmdline").ok()?;
         if !cmdline::is_spawned_by_multiprocessing(line) {

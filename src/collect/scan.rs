@@ -21,7 +21,7 @@ use std::time::Instant;
 
 /// Below this many processes a second thread costs more than it saves.
 const PROCESSES_PER_SHARD: usize = 10;
-const MOST_SHARDS: usize = 4;
+const MAX_SHARDS: usize = 4;
 
 /// A search for descriptors, before it starts.
 pub struct Scan {
@@ -115,7 +115,7 @@ impl Scan {
         let listings = self.visits.iter().filter(|visit| visit.must_relist).count();
         let shard_count = match listings / PROCESSES_PER_SHARD {
             0 | 1 => 1,
-            wanted => wanted.min(os::usable_cores().clamp(1, MOST_SHARDS)),
+            wanted => wanted.min(os::usable_cores().clamp(1, MAX_SHARDS)),
         };
         let work = Arc::new(ScanState {
             scan: self,

@@ -27,7 +27,7 @@ pub struct Job<'a> {
     pub settings: &'a Settings,
     pub setup: Setup,
     /// How long the worker may be silent, until it says that it is ready.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// The descriptors that the worker inherits.
     pub keep: &'a [RawFd],
     /// Caught besides those that ask the program to end.
@@ -54,10 +54,10 @@ pub enum FrontEvent {
 pub enum Next {
     Wait,
     Leave(Outcome),
-    /// Sends `request`, gives the worker `patience` to end, and then leaves with `status`.
+    /// Sends `request`, gives the worker `timeout` to end, and then leaves with `status`.
     Stop {
         request: Request,
-        patience: Duration,
+        timeout: Duration,
         status: Status,
     },
 }
@@ -66,7 +66,7 @@ impl Next {
     pub fn stop(status: Status) -> Next {
         Next::Stop {
             request: Request::Stop,
-            patience: TIME_TO_STOP,
+            timeout: TIME_TO_STOP,
             status,
         }
     }
@@ -82,7 +82,7 @@ impl<'a> Job<'a> {
         let setup = setup(settings);
         Job {
             settings,
-            patience: plan.longest(setup.timeout),
+            timeout: plan.longest(setup.timeout),
             setup,
             keep: &[],
             signals: &[],
@@ -94,7 +94,7 @@ impl<'a> Job<'a> {
     pub fn repeated(settings: &'a Settings, plan: &Plan, interval: Duration) -> Job<'a> {
         let mut job = Job::once(settings, plan);
         job.setup.interval = Some(interval);
-        job.patience += interval;
+        job.timeout += interval;
         job
     }
 
@@ -133,7 +133,7 @@ impl<'a> Job<'a> {
             .map_err(|errno| format!("cannot start the worker process: {}", reason(errno)))?;
         Ok(Running {
             worker,
-            patience: Some(self.patience),
+            timeout: Some(self.timeout),
             stopping: None,
         })
     }
@@ -143,7 +143,7 @@ impl<'a> Job<'a> {
 pub struct Running {
     worker: Worker,
     /// `None` once the worker may be silent for any length of time.
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
     /// The status to leave with, once the worker has been asked to stop.
     stopping: Option<Status>,
 }
@@ -178,20 +178,20 @@ impl Running {
                 Next::Stop { status, .. } if self.worker.has_ended() => return Ok(status),
                 Next::Stop {
                     request,
-                    patience,
+                    timeout,
                     status,
                 } => {
                     self.worker.request(request);
                     self.stopping = Some(status);
-                    deadline = Some(Instant::now() + patience);
+                    deadline = Some(Instant::now() + timeout);
                 }
             }
         }
     }
 
     fn deadline_from_now(&self) -> Option<Instant> {
-        let patience = self.patience.filter(|_| !self.worker.has_ended())?;
-        Some(Instant::now() + patience)
+        let timeout = self.timeout.filter(|_| !self.worker.has_ended())?;
+        Some(Instant::now() + timeout)
     }
 
     fn next_event(&mut self, deadline: Option<Instant>) -> FrontEvent {
@@ -211,7 +211,7 @@ impl Running {
             Wakeup::Message(Message::Frame(bytes)) => FrontEvent::Frame(bytes),
             Wakeup::Message(Message::Quit) => FrontEvent::Quit,
             Wakeup::Message(Message::Ready) => {
-                self.patience = None;
+                self.timeout = None;
                 FrontEvent::Ready
             }
             Wakeup::Message(Message::Ended(ending)) => FrontEvent::Ended(match ending.failure {
@@ -235,7 +235,7 @@ impl Running {
             }
             Wakeup::Deadline => {
                 self.worker.kill();
-                let waited = self.patience.unwrap_or_default() + LAST_CHANCE;
+                let waited = self.timeout.unwrap_or_default() + LAST_CHANCE;
                 failed(format!(
                     "the worker process gave no answer within {:.1} s; \
                      a driver or a mount may be stuck",

@@ -37,7 +37,7 @@ pub fn run(settings: &Settings) -> Outcome {
         changes = lines.map(String::from).collect();
         Next::Stop {
             request: Request::Stop,
-            patience: HANDOVER,
+            timeout: HANDOVER,
             status: 0,
         }
     })?;

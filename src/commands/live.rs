@@ -1,7 +1,7 @@
 //! `gpuwho -r`: a snapshot at every tick, on the whole screen or into a pipe.
 
 use super::front::{Job, Work};
-use super::operating::Session;
+use super::live_input::Session;
 use super::outcome::{Departure, INTERRUPTED, Outcome};
 use super::{appearance, screen, snapshot};
 use crate::cli::{Format, Settings};
@@ -119,7 +119,7 @@ impl Display<'_> {
                 self.settings,
                 screen,
                 picture,
-                pipeline.errands(),
+                pipeline.tasks(),
                 front,
             ));
         }

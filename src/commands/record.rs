@@ -8,8 +8,8 @@ use super::{launch, mark};
 use crate::cli::Settings;
 use crate::os::files::{self, IfExists, Replaced};
 use crate::os::messages::Request;
+use crate::os::signal_probe::SignalProbe;
 use crate::os::signals::{self, Signal};
-use crate::os::witness::Witness;
 use crate::os::{child, clock, terminal};
 use crate::pipeline::plan::Plan;
 use crate::pipeline::recorder::{self, Recording};
@@ -32,7 +32,7 @@ pub fn run(settings: &Settings) -> Outcome {
         command: &settings.operands,
     };
     let mut job = Job::repeated(settings, &Plan::SNAPSHOT, recorder::SEARCH_EVERY);
-    job.patience += recorder::time_to_start(settings.timeout());
+    job.timeout += recorder::time_to_start(settings.timeout());
     if recording.command.is_empty() {
         without_command(job, &recording)
     } else {
@@ -78,7 +78,7 @@ fn without_command(job: Job<'_>, recording: &Recording<'_>) -> Outcome {
         }
         FrontEvent::Signal(caught) if signals::ENDING.contains(&caught.signal) => Next::Stop {
             request: Request::Stop,
-            patience: recorder::time_to_finish(settings.timeout()),
+            timeout: recorder::time_to_finish(settings.timeout()),
             status: signals::exit_status(caught.signal),
         },
         event => front::relay(event),
@@ -102,7 +102,7 @@ fn with_command(job: Job<'_>, recording: &Recording<'_>) -> Outcome {
         Ok(replaced) => replaced,
         Err(message) => return run_unrecorded(settings, message.into()),
     };
-    let (mut witness, ends) = Witness::prepare().ok().unzip();
+    let (mut probe, ends) = SignalProbe::prepare().ok().unzip();
     let caught = signals::catchable();
     let prepare = || {
         // What the group is sent is meant for the command.
@@ -128,10 +128,10 @@ fn with_command(job: Job<'_>, recording: &Recording<'_>) -> Outcome {
     };
     child::adopt_orphans();
     drop(ends);
-    if let Some(witness) = &mut witness {
-        witness.greet();
+    if let Some(probe) = &mut probe {
+        probe.greet();
     }
-    Supervisor::new(settings, target, replaced, witness).run(running)
+    Supervisor::new(settings, target, replaced, probe).run(running)
 }
 
 /// Without a worker there is nothing to supervise, so gpuwho becomes the command.

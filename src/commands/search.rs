@@ -39,7 +39,7 @@ pub fn run(
     let plan = plan_with_health(settings);
     let mut job = Job::once(settings, &plan);
     // A survey also looks at the caller, and may wait for its turn.
-    job.patience += LOOK_EVERY + 2 * settings.timeout();
+    job.timeout += LOOK_EVERY + 2 * settings.timeout();
     let running =
         job.start(&mut |pipeline, front| search(settings, &plan, pipeline, front, found))?;
     running.run(&mut |event, _| match event {

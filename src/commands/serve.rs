@@ -50,7 +50,7 @@ pub fn run(settings: &Settings) -> Outcome {
             latest,
             following,
         };
-        let room = crate::os::spare_descriptors(http_server::MOST_CONNECTIONS);
+        let room = crate::os::spare_descriptors(http_server::MAX_CONNECTIONS);
         let mut answer = |path: &str, query: &str| routes.answer(path, query);
         http_server::serve(&listener, front.as_fd(), room, &mut answer).map_err(failure)?;
         Ok(0)

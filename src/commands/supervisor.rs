@@ -9,9 +9,9 @@ use crate::os::child::{self, Child, State};
 use crate::os::files::Replaced;
 use crate::os::messages::Request;
 use crate::os::passing::StandIn;
+use crate::os::signal_probe::SignalProbe;
 use crate::os::signals::{self, Caught, Signal};
 use crate::os::streams::{self, ErrorStream};
-use crate::os::witness::Witness;
 use crate::os::worker::Worker;
 use crate::pipeline::recorder;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ pub struct Supervisor<'a> {
     is_recording: bool,
     /// The next three wait for the command's start.
     replaced: Option<Replaced>,
-    witness: Option<Witness>,
+    probe: Option<SignalProbe>,
     early_signals: Vec<Caught>,
     stand_in: Option<StandIn>,
     errors: ErrorStream,
@@ -44,14 +44,14 @@ impl<'a> Supervisor<'a> {
         settings: &'a Settings,
         target: &'a Path,
         replaced: Option<Replaced>,
-        witness: Option<Witness>,
+        probe: Option<SignalProbe>,
     ) -> Supervisor<'a> {
         Supervisor {
             settings,
             target,
             is_recording: false,
             replaced,
-            witness,
+            probe,
             early_signals: Vec::new(),
             stand_in: None,
             errors: ErrorStream::default(),
@@ -118,7 +118,7 @@ impl<'a> Supervisor<'a> {
         child::set_variable(mark::VARIABLE, Some(path.as_os_str()));
         let command = &self.settings.operands;
         let mut stand_in = match Child::spawn(command) {
-            Ok(child) => StandIn::new(child, self.witness.take()),
+            Ok(child) => StandIn::new(child, self.probe.take()),
             Err(error) => {
                 return self.finish(Request::Stop, launch::cannot_run(&command[0], error));
             }
@@ -154,7 +154,7 @@ impl<'a> Supervisor<'a> {
     fn finish(&self, request: Request, status: Status) -> Next {
         Next::Stop {
             request,
-            patience: recorder::time_to_finish(self.settings.timeout()),
+            timeout: recorder::time_to_finish(self.settings.timeout()),
             status,
         }
     }

@@ -9,7 +9,7 @@ use crate::text::clean_name;
 use crate::units::Bytes;
 
 /// Several times what any driver has; the limit keeps a made-up file from costing quadratic time.
-const MOST_NAMES: usize = 64;
+const MAX_NAMES: usize = 64;
 const LONGEST_NAME: usize = 63;
 
 /// The names of units, each with the factor that converts it to the smallest.
@@ -172,7 +172,7 @@ fn find_or_add<'a, T: Default>(
         return list.get_mut(position);
     }
     let is_plausible = name.len() <= LONGEST_NAME && name.iter().all(u8::is_ascii_graphic);
-    if !is_plausible || list.len() >= MOST_NAMES {
+    if !is_plausible || list.len() >= MAX_NAMES {
         return None;
     }
     let mut item = T::default();

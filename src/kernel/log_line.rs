@@ -72,8 +72,8 @@ struct KmsgRecord<'a> {
     text: &'a str,
 }
 
-/// `None` if something other than the kernel wrote the line. `now` gives the zone, and the year that
-/// syslog leaves out.
+/// `None` if something other than the kernel wrote the line. `now` gives the zone, and the year
+/// that syslog leaves out.
 pub fn parse(line: &str, now: Timestamp) -> Option<Line<'_>> {
     let line = line.trim_start_matches([BYTE_ORDER_MARK, ' ', '\t']);
     let mut parsed = if let Some(record) = kmsg_record(line) {

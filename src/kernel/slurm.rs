@@ -1,5 +1,5 @@
-//! What Slurm writes into processes, namely the title of `slurmstepd` and a job's variables, and how
-//! it is told of a node's GPUs. srun(1) and gres.conf(5).
+//! What Slurm writes into processes, namely the title of `slurmstepd` and a job's variables, and
+//! how it is told of a node's GPUs. srun(1) and gres.conf(5).
 
 use super::environ::variable;
 use crate::text::bytes::{before, number};

@@ -221,9 +221,9 @@ impl VramFigure {
         evicted: Option<Bytes>,
         bounds: Bounds,
     ) -> VramFigure {
-        let most_plausible = bounds.size.min(requested.unwrap_or(IMPOSSIBLE));
+        let max_plausible = bounds.size.min(requested.unwrap_or(IMPOSSIBLE));
         if let Some(resident) = resident
-            && resident <= most_plausible
+            && resident <= max_plausible
         {
             return VramFigure {
                 size: resident,

@@ -3,7 +3,9 @@
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::owner::OwnerKind;
-use crate::snapshot::shares::{GpuTime, Measure, OwnerName, Split, Total, TotalKey, holdings};
+use crate::snapshot::shares::{
+    GpuTime, Measure, OwnerName, Split, Total, TotalKey, billed_holders,
+};
 use std::collections::BTreeMap;
 
 /// Two readings that are further apart say too little about the time between them.
@@ -108,7 +110,7 @@ fn time_of(gpu: &Gpu, seconds: f64, earlier_microjoules: Option<u64>) -> GpuTime
 }
 
 fn shares_of_owners(snapshot: &Snapshot, gpu: &Gpu) -> BTreeMap<OwnerName, f64> {
-    let holdings = holdings(snapshot, gpu);
+    let holdings = billed_holders(snapshot, gpu);
     let uses = Vec::from_iter(holdings.iter().map(|holding| holding.usage));
     let shares = Split::of(&uses, gpu.load_over_time()).shares;
     let mut by_owner = BTreeMap::new();

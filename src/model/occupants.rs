@@ -8,7 +8,7 @@ use crate::snapshot::process::{Holder, Role};
 use crate::text::counted;
 
 /// A worker's parent can be a worker too, but this many generations are plenty.
-const MOST_ANCESTORS: usize = 8;
+const MAX_ANCESTORS: usize = 8;
 
 /// What a holder has to do with the GPUs of a snapshot.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Occupancy {
 }
 
 pub fn occupancy<'a>(snapshot: &'a Snapshot, mut holder: &'a Holder) -> Occupancy {
-    for _ in 0..MOST_ANCESTORS {
+    for _ in 0..MAX_ANCESTORS {
         let identity = &holder.identity;
         let parts = snapshot
             .process(identity.pid)

@@ -4,7 +4,7 @@ use crate::collect::sample::Sample;
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::owner::Owner;
-use crate::snapshot::process::{Identity, LEAST_IN_USE, Part, Role};
+use crate::snapshot::process::{Identity, MIN_IN_USE, Part, Role};
 use crate::units::{Bytes, Pid};
 use std::collections::BTreeSet;
 
@@ -47,7 +47,7 @@ pub fn apply(sample: &Sample, snapshot: &mut Snapshot) {
 }
 
 fn shows_use(part: &Part) -> bool {
-    part.size() >= LEAST_IN_USE
+    part.size() >= MIN_IN_USE
         || part.gpu_percent() >= Some(1.0)
         || (part.is_listed() && (part.is_compute || part.memory().is_none()))
 }

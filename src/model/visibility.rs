@@ -195,7 +195,8 @@ impl Visibility {
         reason.filter(|_| units.all(|unit| unit.barred.is_some()))
     }
 
-    /// Whether the caller's variables leave it some partitions or instances of the card, and not all.
+    /// Whether the caller's variables leave it some partitions or instances of the card, and not
+    /// all.
     pub fn is_confined_to_part_of(&self, gpu: &Gpu) -> bool {
         self.units
             .iter()
@@ -252,8 +253,8 @@ impl Visibility {
     }
 }
 
-/// The positions in `units` that a variable's list names, in its order. A runtime stops at the first
-/// entry that names nothing.
+/// The positions in `units` that a variable's list names, in its order. A runtime stops at the
+/// first entry that names nothing.
 fn chosen_by(list: &str, units: &[Unit], cards: &[&Gpu]) -> Vec<usize> {
     let items = Vec::from_iter(list.split(',').map(str::trim));
     let has_number = |number: usize| items.iter().any(|item| item.parse() == Ok(number));
@@ -276,7 +277,8 @@ fn chosen_by(list: &str, units: &[Unit], cards: &[&Gpu]) -> Vec<usize> {
         let Some(named) = units.iter().find(has_uuid).or_else(by_number) else {
             break;
         };
-        // The card's number is lower if those before it have dropped out. It must be named either way.
+        // The card's number is lower if those before it have dropped out. It must be named either
+        // way.
         let shift = dropouts.iter().filter(|&&gpu| gpu < named.gpu).count();
         if item.parse::<usize>().is_ok() && !has_number(named.number.saturating_sub(shift)) {
             continue;

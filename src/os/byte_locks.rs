@@ -1,5 +1,6 @@
 //! Shared locks on single bytes of a file, as a notice board that needs no writable disk. Whoever
-//! may read the file can post and find them, and the kernel removes them with their owner. fcntl(2).
+//! may read the file can post and find them, and the kernel removes them with their owner.
+//! fcntl(2).
 
 use rustix::fd::{AsRawFd, OwnedFd};
 use std::ffi::{c_int, c_short};
@@ -42,7 +43,8 @@ pub enum LockOwner {
 /// A lock that somebody holds.
 pub struct Lock {
     pub byte: i64,
-    /// The kernel names the owner of a [`LockOwner::Process`] lock, if that is in our PID namespace.
+    /// The kernel names the owner of a [`LockOwner::Process`] lock, if that is in our PID
+    /// namespace.
     pub pid: Option<u32>,
 }
 

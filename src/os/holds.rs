@@ -1,8 +1,9 @@
 //! Advisory holds on GPUs, which every gpuwho on the machine can see.
 //!
-//! A hold is a pair of locks on a file in sysfs, at an offset that says what is held and since when.
-//! The first belongs to a descriptor that the command inherits, so it lasts while any process keeps
-//! that. The second belongs to the command's process alone, and makes the kernel name its PID.
+//! A hold is a pair of locks on a file in sysfs, at an offset that says what is held and since
+//! when. The first belongs to a descriptor that the command inherits, so it lasts while any process
+//! keeps that. The second belongs to the command's process alone, and makes the kernel name its
+//! PID.
 
 use super::byte_locks::{self, LockOwner};
 use super::clock;
@@ -14,11 +15,12 @@ use rustix::io::{self, FdFlags};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-/// Where a command finds the descriptor: clear of those that shell scripts use. Each launch within a
-/// launch takes the next number.
+/// Where a command finds the descriptor: clear of those that shell scripts use. Each launch within
+/// a launch takes the next number.
 pub const DESCRIPTORS: Range<i32> = 100..104;
 
-/// Where the limit on open files is lower, the descriptor is still none that a POSIX shell can name.
+/// Where the limit on open files is lower, the descriptor is still none that a POSIX shell can
+/// name.
 const UNDER_A_LOW_LIMIT: i32 = 10;
 
 // From the highest bits of an offset to the lowest. One more bit tells the two locks apart.
@@ -47,7 +49,7 @@ pub struct PostedHold {
     /// The offset of the lock that is inherited, as `fdinfo` shows it.
     pub byte: i64,
     /// It may be up to a minute older.
-    pub least_seconds: f64,
+    pub min_seconds: f64,
     /// `None` once the command itself has ended, or if it is in another PID namespace.
     pub pid: Option<Pid>,
 }
@@ -86,7 +88,7 @@ impl HoldFile {
             PostedHold {
                 key: HoldKey((minute >> MINUTE_BITS) as u32),
                 byte,
-                least_seconds: ((minutes - 1).max(0) * 60) as f64,
+                min_seconds: ((minutes - 1).max(0) * 60) as f64,
                 pid: twin.and_then(|lock| lock.pid),
             }
         };
@@ -97,7 +99,8 @@ impl HoldFile {
         inherited.map(hold).collect()
     }
 
-    /// Waits until `deadline` at most, so that a launch which was stopped in its turn blocks nobody.
+    /// Waits until `deadline` at most, so that a launch which was stopped in its turn blocks
+    /// nobody.
     pub fn wait_for_turn(self, deadline: Instant) -> Turn {
         while flock(&self.0, FlockOperation::NonBlockingLockExclusive) == Err(io::Errno::WOULDBLOCK)
             && Instant::now() < deadline

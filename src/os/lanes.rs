@@ -26,7 +26,7 @@ type Delivery = Box<dyn FnOnce()>;
 struct Job {
     work: Box<dyn Fn(&mut Reader) -> Delivery + Send + Sync>,
     root: Arc<Root>,
-    patience: Duration,
+    timeout: Duration,
     /// The thread that started the job, which is woken when it is done.
     waiter: Thread,
     /// Lives as long as the job's [`Task`].
@@ -72,7 +72,7 @@ pub struct Lanes {
     pool: Arc<Pool>,
     root: Arc<Root>,
     /// How long one read may take before the rest of its job goes on without it.
-    patience: Duration,
+    timeout: Duration,
 }
 
 /// The result of a job, once there is one.
@@ -109,20 +109,20 @@ impl<T> Task<T> {
 }
 
 impl Lanes {
-    pub fn new(root: Arc<Root>, patience: Duration) -> Lanes {
+    pub fn new(root: Arc<Root>, timeout: Duration) -> Lanes {
         Lanes {
             pool: Arc::default(),
             root,
-            patience,
+            timeout,
         }
     }
 
     /// The same lanes, for jobs that read another root or cannot wait as long.
-    pub fn shared_with(&self, root: Arc<Root>, patience: Duration) -> Lanes {
+    pub fn shared_with(&self, root: Arc<Root>, timeout: Duration) -> Lanes {
         Lanes {
             pool: self.pool.clone(),
             root,
-            patience,
+            timeout,
         }
     }
 
@@ -185,7 +185,7 @@ impl Lanes {
         self.pool.assign_or_queue(Arc::new(Job {
             work,
             root: self.root.clone(),
-            patience: self.patience,
+            timeout: self.timeout,
             waiter: thread::current(),
             interest: Arc::downgrade(interest),
         }));
@@ -203,7 +203,7 @@ impl Lanes {
             let next_look = self
                 .pool
                 .start_overdue_jobs(now)
-                .unwrap_or(now + self.patience / 8);
+                .unwrap_or(now + self.timeout / 8);
             thread::park_timeout(
                 deadline
                     .min(next_look)
@@ -225,7 +225,7 @@ impl Lanes {
     }
 
     pub fn stuck_reads(&self) -> Vec<StuckRead> {
-        self.pool.stuck.longer_than(self.patience)
+        self.pool.stuck.longer_than(self.timeout)
     }
 
     /// Whether some lane is inside a read, and so might keep this process from ending.
@@ -284,7 +284,7 @@ impl Pool {
             Err(_) if lanes.is_empty() => {
                 drop(lanes);
                 let mut reader = Reader::new(job.root.clone(), Arc::default(), self.stuck.clone());
-                reader.prepare(job.root.clone(), job.patience);
+                reader.prepare(job.root.clone(), job.timeout);
                 let deliver = (job.work)(&mut reader);
                 deliver();
                 job.waiter.unpark();
@@ -336,7 +336,7 @@ impl Pool {
             } else if Progress::is_in_a_read(step)
                 && !lane.is_replaced
                 && let Some(job) = lock(&lane.inbox).clone()
-                && now - lane.seen_at >= job.patience
+                && now - lane.seen_at >= job.timeout
             {
                 lane.is_replaced = true;
                 self.stuck
@@ -356,7 +356,7 @@ fn run_jobs(pool: &Pool, mut reader: Reader, inbox: &Inbox) {
             thread::park();
             continue;
         };
-        reader.prepare(job.root.clone(), job.patience);
+        reader.prepare(job.root.clone(), job.timeout);
         let deliver = (job.work)(&mut reader);
         let waiter = job.waiter.clone();
         drop(job);

@@ -18,9 +18,9 @@ pub mod lines;
 pub mod messages;
 pub mod network;
 
+mod hang_markers;
 #[cfg(all(target_env = "musl", not(debug_assertions)))]
 mod no_unwinder;
-mod notices;
 pub mod passing;
 pub mod polled;
 pub mod process_handle;
@@ -29,11 +29,11 @@ mod read_error;
 pub mod reader;
 pub mod root;
 pub mod screen;
+pub mod signal_probe;
 pub mod signals;
 mod stall;
 pub mod streams;
 pub mod terminal;
-pub mod witness;
 pub mod worker;
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]

@@ -1,31 +1,31 @@
 //! Makes the front stand in for its command: signals go down to it once, and its stops come up.
 
 use super::child::{Child, State};
+use super::signal_probe::SignalProbe;
 use super::signals::{self, Caught, KERNEL, Signal};
-use super::witness::Witness;
 use rustix::process;
 
 /// Passes signals and stops between the front and its command.
 pub struct StandIn {
     pub child: Child,
-    witness: Option<Witness>,
+    probe: Option<SignalProbe>,
     last_shared: Option<Shared>,
     /// A stop was passed on, and no SIGCONT since.
     owes_continue: bool,
 }
 
-/// A signal that the witness has seen too.
+/// A signal that the signal probe has seen too.
 struct Shared {
     caught: Caught,
-    /// So many signals had been caught when the witness said so.
+    /// So many signals had been caught when the signal probe said so.
     caught_count: u64,
 }
 
 impl StandIn {
-    pub fn new(child: Child, witness: Option<Witness>) -> StandIn {
+    pub fn new(child: Child, probe: Option<SignalProbe>) -> StandIn {
         StandIn {
             child,
-            witness,
+            probe,
             last_shared: None,
             owes_continue: false,
         }
@@ -49,22 +49,22 @@ impl StandIn {
 
     /// It is about the front's own children, writes or limits.
     fn is_our_own(&self, caught: Caught) -> bool {
-        let is_from_witness = |witness: &Witness| witness.is_sender_of(caught);
+        let is_from_probe = |probe: &SignalProbe| probe.is_sender_of(caught);
         caught.sender == KERNEL && [Signal::CHILD, Signal::XCPU].contains(&caught.signal)
             || caught.sender == process::getpid().as_raw_pid()
-            || self.witness.as_ref().is_some_and(is_from_witness)
+            || self.probe.as_ref().is_some_and(is_from_probe)
     }
 
     /// Whether the signal went to more processes than the front.
     fn was_shared(&mut self, caught: Caught) -> bool {
-        // Two that come together, as from `timeout`, can merge into one for the witness.
+        // Two that come together, as from `timeout`, can merge into one for the signal probe.
         let is_repeat = self.last_shared.as_ref().is_some_and(|last| {
             last.caught.signal == caught.signal
                 && last.caught.sender == caught.sender
                 && caught.position < last.caught_count
         });
-        let witness = self.witness.as_mut();
-        match witness.and_then(|witness| witness.has_seen(caught)) {
+        let probe = self.probe.as_mut();
+        match probe.and_then(|probe| probe.has_seen(caught)) {
             Some(true) => {
                 self.last_shared = Some(Shared {
                     caught,
@@ -92,8 +92,8 @@ impl StandIn {
         if let State::Stopped(signal) = self.child.state()
             && !signals::are_waiting()
         {
-            match &mut self.witness {
-                Some(witness) => witness.watching(self.child.pid, &|| signals::suspend(signal)),
+            match &mut self.probe {
+                Some(probe) => probe.watching(self.child.pid, &|| signals::suspend(signal)),
                 None => signals::suspend(signal),
             }
         }

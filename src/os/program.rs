@@ -3,7 +3,7 @@
 use super::messages::Message;
 use super::root::Root;
 use super::worker::{first_readable, tell_front};
-use super::{lock, notices, reason, signals};
+use super::{hang_markers, lock, reason, signals};
 use rustix::fd::AsFd;
 use rustix::process::{self, Pid, Signal};
 use std::io::{PipeReader, Read};
@@ -124,7 +124,7 @@ impl Program {
     fn outwait_earlier_runs(&self, deadline: Instant) -> bool {
         let allowance = deadline.saturating_duration_since(Instant::now());
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        while let Some(age) = notices::age_of_stuck_program(&self.root_path, &name) {
+        while let Some(age) = hang_markers::age_of_stuck_program(&self.root_path, &name) {
             if age >= allowance || Instant::now() >= deadline {
                 return false;
             }
@@ -140,11 +140,11 @@ impl Program {
         command
             .stdout(Stdio::from(writer.try_clone()?))
             .stderr(writer);
-        let root_folder = notices::open_folder(&self.root_path);
+        let root_folder = hang_markers::open_folder(&self.root_path);
         // It must not inherit the worker's deafness, nor outlive a worker that is killed.
         let prepare = move || {
             if let Some(folder) = &root_folder {
-                notices::point_to_this_child(folder);
+                hang_markers::point_to_this_child(folder);
             }
             for signal in signals::ENDING {
                 signals::restore_default(signal);

@@ -42,7 +42,7 @@ pub struct Reader {
     root: Arc<Root>,
     progress: Arc<Progress>,
     stuck: Arc<StuckReads>,
-    patience: Duration,
+    timeout: Duration,
     group: LockGroup,
     path: String,
     buffer: Vec<u8>,
@@ -56,7 +56,7 @@ impl Reader {
             root,
             progress,
             stuck,
-            patience: Duration::ZERO,
+            timeout: Duration::ZERO,
             group: LockGroup::default(),
             path: String::new(),
             buffer,
@@ -74,9 +74,9 @@ impl Reader {
     }
 
     /// For a lane's next job.
-    pub(super) fn prepare(&mut self, root: Arc<Root>, patience: Duration) {
+    pub(super) fn prepare(&mut self, root: Arc<Root>, timeout: Duration) {
         self.root = root;
-        self.patience = patience;
+        self.timeout = timeout;
     }
 
     /// Runs `reads` as part of a group of files that hang together.
@@ -110,14 +110,14 @@ impl Reader {
 
     /// Whether an earlier read that is still stuck keeps this file from being read.
     pub fn would_skip(&self, path: &str) -> bool {
-        self.stuck.forbids(path, self.group, self.patience)
+        self.stuck.forbids(path, self.group, self.timeout)
     }
 
     fn enter(&mut self, folder: &str, name: &str) -> Result<()> {
         self.path.clear();
         self.path
             .extend([folder, if name.is_empty() { "" } else { "/" }, name]);
-        if self.stuck.forbids(&self.path, self.group, self.patience) {
+        if self.stuck.forbids(&self.path, self.group, self.timeout) {
             return Err(ReadError::Skipped);
         }
         self.progress.begin_read(&self.path, self.group);
@@ -212,8 +212,8 @@ impl Reader {
         )
     }
 
-    /// Why a node could not be opened: `EACCES` for its permissions, `EPERM` for a device cgroup, and
-    /// `ENOENT` if it is missing. It is not opened.
+    /// Why a node could not be opened: `EACCES` for its permissions, `EPERM` for a device cgroup,
+    /// and `ENOENT` if it is missing. It is not opened.
     pub fn refusal(&mut self, folder: &str, name: &str) -> Option<Errno> {
         let check = |reader: &mut Reader| {
             let folder = reader.root.resolve(folder, OFlags::PATH)?;

@@ -7,7 +7,7 @@ use rustix::io::{Errno, Result};
 use std::path::{Path, PathBuf};
 
 /// As many links as the kernel follows in one path.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 pub const KERNEL_LOG: &str = "dev/kmsg";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -272,7 +272,7 @@ impl Root {
             steps.push(Step { name, entry });
             if let Some(target) = target {
                 links += 1;
-                if links > MOST_LINKS {
+                if links > MAX_LINKS {
                     return Err(Errno::LOOP);
                 }
                 let target = target.to_string_lossy();

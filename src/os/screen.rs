@@ -6,8 +6,8 @@ use rustix::stdio::stdin;
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 use std::sync::Mutex;
 
-/// Alternate screen, no cursor, marks around pasted text, and no wrapping: a frame drawn for a wider
-/// window must not scroll.
+/// Alternate screen, no cursor, marks around pasted text, and no wrapping: a frame drawn for a
+/// wider window must not scroll.
 const ENTER: &[u8] = b"\x1b[?1049h\x1b[?25l\x1b[?2004h\x1b[?7l\x1b[2J";
 
 const CLEAR: &[u8] = b"\x1b[2J";

@@ -1,7 +1,7 @@
 //! Which reads are stuck in the kernel, so that no other thread gets stuck on the same files.
 
+use super::hang_markers::{self, HangMarker, Posted};
 use super::lock;
-use super::notices::{self, Notice, Posted};
 use super::root::Root;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -23,7 +23,7 @@ impl LockGroup {
 
     /// After this many stuck reads the whole group is skipped, which bounds the number of stuck
     /// threads.
-    fn most_stuck(self) -> usize {
+    fn max_stuck(self) -> usize {
         if self == LockGroup::default() { 8 } else { 2 }
     }
 }
@@ -42,9 +42,9 @@ pub struct Progress {
     current: Mutex<CurrentRead>,
     thread_id: AtomicU32,
     /// Tells other runs of gpuwho that the current read is stuck.
-    notice: Mutex<Option<Posted>>,
+    marker: Mutex<Option<Posted>>,
     /// Saves taking that lock after every read.
-    has_notice: AtomicBool,
+    has_marker: AtomicBool,
 }
 
 impl Progress {
@@ -69,27 +69,27 @@ impl Progress {
 
     pub fn end_read(&self) {
         self.step.store((self.step() | 1) + 1, SeqCst);
-        if self.has_notice.load(SeqCst) {
-            self.withdraw_notice();
+        if self.has_marker.load(SeqCst) {
+            self.withdraw_marker();
         }
     }
 
-    fn post_notice(&self, root: &Root, path: &str, step: u64, since: Instant) {
-        let mut notice = lock(&self.notice);
-        // An older notice goes first, because it puts the thread's name back.
-        *notice = None;
-        *notice = Posted::new(root, self.thread_id.load(Relaxed), path, since.elapsed());
-        self.has_notice.store(true, SeqCst);
-        // The read may have ended before there was a notice for it to withdraw.
+    fn post_marker(&self, root: &Root, path: &str, step: u64, since: Instant) {
+        let mut marker = lock(&self.marker);
+        // An older marker goes first, because it puts the thread's name back.
+        *marker = None;
+        *marker = Posted::new(root, self.thread_id.load(Relaxed), path, since.elapsed());
+        self.has_marker.store(true, SeqCst);
+        // The read may have ended before there was a marker for it to withdraw.
         if self.step.load(SeqCst) != step {
-            *notice = None;
+            *marker = None;
         }
     }
 
-    fn withdraw_notice(&self) {
-        let mut notice = lock(&self.notice);
-        *notice = None;
-        self.has_notice.store(false, SeqCst);
+    fn withdraw_marker(&self) {
+        let mut marker = lock(&self.marker);
+        *marker = None;
+        self.has_marker.store(false, SeqCst);
     }
 
     pub fn step(&self) -> u64 {
@@ -118,20 +118,20 @@ pub struct StuckRead {
 #[derive(Clone)]
 enum Owner {
     Lane { progress: Arc<Progress>, step: u64 },
-    EarlierRun(Notice),
+    EarlierRun(HangMarker),
 }
 
 impl StuckRead {
     fn has_returned(&self) -> bool {
         match &self.owner {
             Owner::Lane { progress, step } => progress.step() != *step,
-            Owner::EarlierRun(notice) => !notice.still_stands(),
+            Owner::EarlierRun(marker) => !marker.still_stands(),
         }
     }
 
-    /// Jobs differ in patience. What one of them gave up on may be merely slow to another.
-    fn has_outlasted(&self, patience: Duration) -> bool {
-        !self.has_returned() && self.since.elapsed() >= patience
+    /// Jobs have different timeouts. What one of them gave up on may be merely slow to another.
+    fn has_outlasted(&self, timeout: Duration) -> bool {
+        !self.has_returned() && self.since.elapsed() >= timeout
     }
 }
 
@@ -141,25 +141,25 @@ pub struct StuckReads {
     /// Saves taking the lock before every read on a healthy machine.
     has_any: AtomicBool,
     reads: Mutex<Vec<StuckRead>>,
-    /// A notice does not spell out its path. So it waits here until this run comes to that file,
+    /// A marker does not spell out its path. So it waits here until this run comes to that file,
     /// and then joins `reads`, which is locked first.
-    unmatched: Mutex<Vec<Notice>>,
+    unmatched: Mutex<Vec<HangMarker>>,
 }
 
 impl StuckReads {
     /// Takes over the hangs of other runs. A read that its own run still waits for may be merely
     /// slow, so it counts only after the whole `timeout`.
     pub fn inherit(&self, root: &Root, timeout: Duration) {
-        let mut notices = notices::find(root);
-        notices.retain(|notice| notice.is_abandoned || notice.waited >= timeout);
-        self.has_any.fetch_or(!notices.is_empty(), Relaxed);
-        *lock(&self.unmatched) = notices;
+        let mut markers = hang_markers::find(root);
+        markers.retain(|marker| marker.is_abandoned || marker.waited >= timeout);
+        self.has_any.fetch_or(!markers.is_empty(), Relaxed);
+        *lock(&self.unmatched) = markers;
     }
 
     /// The thread behind `progress` has been at `step` since `since`.
     pub fn add(&self, root: &Root, progress: &Arc<Progress>, step: u64, since: Instant) {
         let CurrentRead { path, group } = lock(&progress.current).clone();
-        progress.post_notice(root, &path, step, since);
+        progress.post_marker(root, &path, step, since);
         lock(&self.reads).push(StuckRead {
             path,
             since,
@@ -172,48 +172,48 @@ impl StuckReads {
         self.has_any.store(true, Relaxed);
     }
 
-    pub fn longer_than(&self, patience: Duration) -> Vec<StuckRead> {
+    pub fn longer_than(&self, timeout: Duration) -> Vec<StuckRead> {
         let mut reads = lock(&self.reads);
         reads.retain(|read| !read.has_returned());
         let mut unmatched = lock(&self.unmatched);
-        unmatched.retain(Notice::still_stands);
+        unmatched.retain(HangMarker::still_stands);
         self.has_any
             .store(!reads.is_empty() || !unmatched.is_empty(), Relaxed);
         reads
             .iter()
-            .filter(|read| read.has_outlasted(patience))
+            .filter(|read| read.has_outlasted(timeout))
             .cloned()
             .collect()
     }
 
-    pub fn forbids(&self, path: &str, group: LockGroup, patience: Duration) -> bool {
+    pub fn forbids(&self, path: &str, group: LockGroup, timeout: Duration) -> bool {
         if !self.has_any.load(Relaxed) {
             return false;
         }
         let mut reads = lock(&self.reads);
-        self.match_notice(&mut reads, path, group);
-        let is_stuck = |read: &&StuckRead| read.has_outlasted(patience);
+        self.match_marker(&mut reads, path, group);
+        let is_stuck = |read: &&StuckRead| read.has_outlasted(timeout);
         let on_path = reads.iter().filter(|read| read.path == path);
         let in_group = || reads.iter().filter(|read| read.group == group);
         // To ask after another run's thread costs a read, so it is done only where it decides.
         on_path.filter(is_stuck).count() > 0
-            || in_group().count() >= group.most_stuck()
-                && in_group().filter(is_stuck).count() >= group.most_stuck()
+            || in_group().count() >= group.max_stuck()
+                && in_group().filter(is_stuck).count() >= group.max_stuck()
     }
 
-    fn match_notice(&self, reads: &mut Vec<StuckRead>, path: &str, group: LockGroup) {
+    fn match_marker(&self, reads: &mut Vec<StuckRead>, path: &str, group: LockGroup) {
         let mut unmatched = lock(&self.unmatched);
-        while let Some(position) = unmatched.iter().position(|notice| notice.is_about(path)) {
-            let notice = unmatched.swap_remove(position);
+        while let Some(position) = unmatched.iter().position(|marker| marker.is_about(path)) {
+            let marker = unmatched.swap_remove(position);
             // Several runs can be stuck on one file, which is still one hang.
             reads.retain(|read| read.path != path || !read.has_returned());
             if reads.iter().all(|read| read.path != path) {
                 let now = Instant::now();
                 reads.push(StuckRead {
                     path: path.into(),
-                    since: now.checked_sub(notice.waited).unwrap_or(now),
+                    since: now.checked_sub(marker.waited).unwrap_or(now),
                     group,
-                    owner: Owner::EarlierRun(notice),
+                    owner: Owner::EarlierRun(marker),
                 });
             }
         }

@@ -88,7 +88,7 @@ fn without_stray_lines(relevant: &[(Relevance, Vec<u8>)]) -> Vec<u8> {
     for (relevance, line) in relevant {
         // The line that completes a flood is telling, and so is not among those counted.
         let is_stray = matches!(relevance, Relevance::InFlood(wording)
-            if counts.get(wording) < Some(&(floods::FEWEST_LINES - 1)));
+            if counts.get(wording) < Some(&(floods::MIN_LINES - 1)));
         if !is_stray {
             lines.extend_from_slice(line);
             lines.push(b'\n');

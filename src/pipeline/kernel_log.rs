@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 /// When faults flood the log, the first lines of each look are enough to explain them.
-const MOST_NEW_FAULT_LINES: usize = 100;
+const MAX_NEW_FAULT_LINES: usize = 100;
 
 /// The log as far as it has been read. Clones share it, so that a lane can do the reading.
 #[derive(Clone, Default)]
@@ -59,8 +59,8 @@ impl FollowedLog {
         log.now = clock::now();
         let mut new_fault_lines = Vec::new();
         let result = source.read_new(deadline, &mut |line| {
-            let is_telling = log.feed(line) == Relevance::Telling;
-            if is_telling && new_fault_lines.len() < MOST_NEW_FAULT_LINES {
+            let is_relevant = log.feed(line) == Relevance::Relevant;
+            if is_relevant && new_fault_lines.len() < MAX_NEW_FAULT_LINES {
                 new_fault_lines.push(line.to_vec());
             }
         });
@@ -117,7 +117,7 @@ impl Pipeline {
         let Some(mut log) = self.kernel_log.so_far() else {
             return;
         };
-        findings::log::excuse_old_counts(&log, snapshot, plan.since.is_some());
+        findings::log::downgrade_old_counts(&log, snapshot, plan.since.is_some());
         let now = snapshot.time.unix_seconds;
         let uptime = snapshot.host.uptime_seconds;
         let seconds_awake = self.lanes.root().has_live_proc().then(clock::seconds_awake);

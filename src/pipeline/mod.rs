@@ -4,10 +4,10 @@
 pub mod caller;
 mod capture;
 mod checks;
-pub mod errands;
 pub mod kernel_log;
 pub mod plan;
 pub mod recorder;
+pub mod tasks;
 
 use crate::collect::collector::Collector;
 use crate::collect::request::{CollectRequest, Config, ProcessFilter};

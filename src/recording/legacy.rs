@@ -15,7 +15,7 @@ use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Cause, Code};
 use crate::snapshot::owner::OwnerKind;
 use crate::snapshot::panel::Metric;
-use crate::snapshot::process::LEAST_IN_USE;
+use crate::snapshot::process::MIN_IN_USE;
 use crate::units::{Pid, ProcessId};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -239,7 +239,7 @@ impl MadeUpHolders {
         for position in 0..sample.values.len() {
             let SampleValue { series, value } = sample.values[position];
             if self.series.contains_key(&(series + 1)) {
-                let value = if value >= LEAST_IN_USE.0 as f64 {
+                let value = if value >= MIN_IN_USE.0 as f64 {
                     value
                 } else {
                     f64::NAN

@@ -1,5 +1,5 @@
-//! Recordings. `writer` makes them. `reader` turns their lines into typed records, `builder` makes a
-//! [`run::Run`] of those, and `source` drives both over a file or a folder.
+//! Recordings. `writer` makes them. `reader` turns their lines into typed records, `builder` makes
+//! a [`run::Run`] of those, and `source` drives both over a file or a folder.
 //!
 //! docs/recording-format.md describes their format.
 

@@ -3,7 +3,7 @@
 use super::{Ticks, ticks};
 use crate::units::{Pid, ProcessId};
 
-const MOST_NAMES: usize = 16;
+const MAX_NAMES: usize = 16;
 
 /// The recorder's own process, under which is listed what orphans used after their last sample.
 pub const ADOPTER_NAME: &str = "gpuwho, for ended orphans";
@@ -79,7 +79,7 @@ impl RecordedProcess {
         if self.names.last().is_some_and(|last| last.text == text) {
             return;
         }
-        if self.names.len() == MOST_NAMES {
+        if self.names.len() == MAX_NAMES {
             self.names.remove(1);
         }
         self.names.reserve_exact(1);

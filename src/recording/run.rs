@@ -10,9 +10,9 @@ use crate::snapshot::event::Event;
 use crate::snapshot::panel::{Metric, Panel};
 use crate::time::Timestamp;
 
-const MOST_PANELS: usize = 256;
+const MAX_PANELS: usize = 256;
 /// The notes on a damaged folder must not bury the report.
-const MOST_NOTES: usize = 20;
+const MAX_NOTES: usize = 20;
 
 /// What a report is made from. [`RunBuilder`](super::builder::RunBuilder) fills it in.
 pub struct Run {
@@ -175,9 +175,9 @@ impl Run {
         if self.notes.contains(&note) {
             return;
         }
-        if self.notes.len() < MOST_NOTES {
+        if self.notes.len() < MAX_NOTES {
             self.notes.push(note);
-        } else if self.notes.len() == MOST_NOTES {
+        } else if self.notes.len() == MAX_NOTES {
             self.notes.push("There are more notes like these.".into());
         }
     }
@@ -187,7 +187,7 @@ impl Run {
         if let Some(index) = self.panels.iter().position(|known| known.key == panel.key) {
             return Some(index);
         }
-        if self.panels.len() >= MOST_PANELS {
+        if self.panels.len() >= MAX_PANELS {
             return None;
         }
         self.panels.push(panel);
@@ -207,7 +207,7 @@ mod tests {
             ..known.panel()
         };
         let mut run = Run::default();
-        for number in run.panels.len()..MOST_PANELS {
+        for number in run.panels.len()..MAX_PANELS {
             assert_eq!(
                 run.find_or_add_panel(named(number.to_string())),
                 Some(number)

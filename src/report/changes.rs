@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// A page that has missed more revisions than this asks for everything.
-const MOST_REVISIONS: usize = 120;
+const MAX_REVISIONS: usize = 120;
 
 /// For each item that has changed, by its position: how many of its points are still as they were.
 /// Only series have points.
@@ -131,7 +131,7 @@ impl ChangeLog {
                 *kept = from.min(*kept);
             }
         }
-        if self.revisions.len() == MOST_REVISIONS {
+        if self.revisions.len() == MAX_REVISIONS {
             self.revisions.pop_front();
         }
         // Nobody can have the revision before the first.

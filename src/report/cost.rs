@@ -6,7 +6,7 @@ use crate::snapshot::panel::Metric;
 use crate::units::Bytes;
 
 /// Thinning blurs a region's edges by a bucket each, so a shorter one would be off by over 2%.
-const FEWEST_BUCKETS: Ticks = 100;
+const MIN_BUCKETS: Ticks = 100;
 
 /// `None` was not recorded.
 #[derive(Clone, Copy, Default)]
@@ -101,7 +101,7 @@ impl<'a> Meters<'a> {
     pub fn measure(&self, time: Interval) -> Cost {
         if self
             .thinned_to
-            .is_some_and(|bucket| time.length() < FEWEST_BUCKETS * bucket)
+            .is_some_and(|bucket| time.length() < MIN_BUCKETS * bucket)
         {
             return Cost::default();
         }

@@ -1,4 +1,5 @@
-//! The processes that a long run has folded, for `--json`, which lists every one in order of weight.
+//! The processes that a long run has folded, for `--json`, which lists every one in order of
+//! weight.
 //!
 //! A week can have a million of them, so each is packed into some fifty bytes.
 
@@ -88,7 +89,8 @@ impl FoldedProcesses {
         self.push_text(None);
     }
 
-    /// Seven bits a byte, lowest first. 0 stands for `None`, and any number is one more than itself.
+    /// Seven bits a byte, lowest first. 0 stands for `None`, and any number is one more than
+    /// itself.
     fn push_number(&mut self, number: Option<u64>) {
         let mut rest = number.map_or(0, |number| u128::from(number) + 1);
         while rest >= 0x80 {

@@ -234,7 +234,7 @@ fn write_series(out: &mut Writer, run: &Run, series: &Series, kept: usize) {
 
 /// A page has room for more rows than a terminal.
 const TOP_PROCESSES: usize = 20;
-const MOST_MARKS: usize = 100;
+const MAX_MARKS: usize = 100;
 
 /// The text report's tables, as the page's script reads them. `web/run.js` has the types.
 ///
@@ -253,7 +253,7 @@ fn write_tables(out: &mut Writer, summary: &Summary<'_>, options: TableOptions) 
         ("run", tables::own_run(summary).unwrap_or_default()),
         ("usage", tables::usage(summary, &usage)),
         ("processes", tables::processes(summary, most(TOP_PROCESSES))),
-        ("marks", tables::marks(summary, most(MOST_MARKS))),
+        ("marks", tables::marks(summary, most(MAX_MARKS))),
     ];
     let filled = tables.iter().filter(|(_, table)| !table.rows.is_empty());
     out.field(

@@ -12,7 +12,7 @@ use crate::units::{Bytes, span};
 use std::cmp::Reverse;
 
 /// A process that never held this much GPU memory is ranked like one that held none.
-const LEAST_RANKED_GPU_MEMORY: Bytes = Bytes::mib(1);
+const MIN_RANKED_GPU_MEMORY: Bytes = Bytes::mib(1);
 
 /// What one process used. `None` was not recorded.
 #[derive(Clone, Copy, Default)]
@@ -76,11 +76,11 @@ impl UsageTotals {
 
     pub fn ranked_gpu_memory(&self) -> Option<Bytes> {
         self.peak_gpu_memory
-            .filter(|&peak| peak >= LEAST_RANKED_GPU_MEMORY)
+            .filter(|&peak| peak >= MIN_RANKED_GPU_MEMORY)
     }
 
-    /// Sorts the recorded processes first, and then the heavier. What its children did does not make
-    /// a shell heavy.
+    /// Sorts the recorded processes first, and then the heavier. What its children did does not
+    /// make a shell heavy.
     pub fn rank(&self, is_recorded: bool) -> impl Ord + use<> {
         Reverse((
             is_recorded,
@@ -340,7 +340,7 @@ fn commands_of_several_runs(run: &Run) -> Option<&[RunPart]> {
 }
 
 fn describe_runs(run: &Run, parts: &[RunPart]) -> String {
-    const MOST_NAMED: usize = 5;
+    const MAX_NAMED: usize = 5;
     let describe = |part: &RunPart| {
         let command = part.command.as_deref().unwrap_or("a recording");
         let status = part
@@ -351,9 +351,9 @@ fn describe_runs(run: &Run, parts: &[RunPart]) -> String {
             run.time(part.start).time_of_day()
         )
     };
-    let mut runs = Vec::from_iter(parts.iter().take(MOST_NAMED).map(describe));
-    if parts.len() > MOST_NAMED {
-        runs.push(format!("{} more", parts.len() - MOST_NAMED));
+    let mut runs = Vec::from_iter(parts.iter().take(MAX_NAMED).map(describe));
+    if parts.len() > MAX_NAMED {
+        runs.push(format!("{} more", parts.len() - MAX_NAMED));
     }
     format!(
         "These are {} runs together: {}. For one of them, name its file.",

@@ -274,7 +274,7 @@ fn gpu_numbers(summary: &Summary<'_>, row: &UsageRow) -> String {
     Vec::from_iter(labels.map(|label| label.trim_start_matches("GPU "))).join(",")
 }
 
-pub fn processes(summary: &Summary<'_>, most_rows: usize) -> Table {
+pub fn processes(summary: &Summary<'_>, max_rows: usize) -> Table {
     let headings = [
         Heading::figure("PID", ALWAYS_SHOWN),
         Heading::text("PROCESS", ALWAYS_SHOWN),
@@ -291,7 +291,7 @@ pub fn processes(summary: &Summary<'_>, most_rows: usize) -> Table {
         Heading::figure("WRITTEN", 3),
     ];
     let mut table = Table::new("Top processes", &headings);
-    let shown = &summary.own_processes()[..most_rows.min(summary.own_processes().len())];
+    let shown = &summary.own_processes()[..max_rows.min(summary.own_processes().len())];
     // A column that says the same in every row would only push out another.
     let shows_user = shown
         .iter()
@@ -310,7 +310,7 @@ fn process_row(
     shows_user: bool,
 ) -> Vec<String> {
     /// Nearly every parent has a few ticks of children that ended between two samples.
-    const LEAST_CHILDREN_SECONDS: f64 = 0.1;
+    const MIN_CHILDREN_SECONDS: f64 = 0.1;
     let ProcessSummary { process, usage } = summed;
     let (pid, name) = match process.folded {
         0 => (process.pid.to_string(), process.name().into()),
@@ -333,7 +333,7 @@ fn process_row(
         time(
             usage
                 .total(Counted::ChildrenCpu)
-                .filter(|&seconds| seconds >= LEAST_CHILDREN_SECONDS),
+                .filter(|&seconds| seconds >= MIN_CHILDREN_SECONDS),
         ),
         size(usage.peak_rss),
         size(usage.bytes(Counted::Read)),
@@ -423,7 +423,7 @@ fn group_marks<'a>(summary: &Summary<'a>) -> Vec<MarkGroup<'a>> {
     groups
 }
 
-pub fn marks(summary: &Summary<'_>, most_rows: usize) -> Table {
+pub fn marks(summary: &Summary<'_>, max_rows: usize) -> Table {
     let headings = [
         Heading::text("NAME", ALWAYS_SHOWN),
         Heading::figure("FIRST AT", 4),
@@ -435,7 +435,7 @@ pub fn marks(summary: &Summary<'_>, most_rows: usize) -> Table {
     ];
     let mut table = Table::new("Marks", &headings);
     let groups = group_marks(summary);
-    for group in groups.iter().take(most_rows) {
+    for group in groups.iter().take(max_rows) {
         table.rows.push(vec![
             group.name.into(),
             span(summary.run.seconds_in(group.first_at).max(0.0)),
@@ -446,10 +446,10 @@ pub fn marks(summary: &Summary<'_>, most_rows: usize) -> Table {
             energy(group.cost.joules),
         ]);
     }
-    if groups.len() > most_rows {
+    if groups.len() > max_rows {
         table.remarks.push(format!(
             "{} more are shown with --all.",
-            groups.len() - most_rows
+            groups.len() - max_rows
         ));
     }
     table

@@ -17,16 +17,16 @@ use crate::view::table::{ANY_WIDTH, Column, lay_out};
 use crate::view::theme::Theme;
 
 const TOP_PROCESSES: usize = 10;
-const MOST_MARKS: usize = 20;
+const MAX_MARKS: usize = 20;
 /// From this many GPUs on, each gets one line.
 const MANY_GPUS: usize = 3;
 /// With more events than this, those that are only remarks get a line each.
-const MOST_EXPLAINED_REMARKS: usize = 10;
+const MAX_EXPLAINED_REMARKS: usize = 10;
 /// With more than this, such remarks are only counted.
-const MOST_LISTED_EVENTS: usize = 40;
+const MAX_LISTED_EVENTS: usize = 40;
 const NARROWEST_TEXT_COLUMN: usize = 14;
 /// In a narrower window, an event's time stands above it instead of beside it.
-const LEAST_ROOM_FOR_MARGIN: usize = 70;
+const MIN_ROOM_FOR_MARGIN: usize = 70;
 
 /// The flags that shape the text.
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ fn tables_of(summary: &Summary<'_>, options: Options) -> Vec<Table> {
     }
     let most = |rows| if options.all { usize::MAX } else { rows };
     tables.push(tables::processes(summary, most(TOP_PROCESSES)));
-    tables.push(tables::marks(summary, most(MOST_MARKS)));
+    tables.push(tables::marks(summary, most(MAX_MARKS)));
     tables
 }
 
@@ -117,7 +117,7 @@ fn events(summary: &Summary<'_>, shows_all: bool, room: usize) -> Vec<Line> {
     let mut left_out = 0;
     for event in &summary.events {
         let is_remark = event.finding.severity < Severity::Warning;
-        if is_remark && count > MOST_LISTED_EVENTS {
+        if is_remark && count > MAX_LISTED_EVENTS {
             left_out += 1;
             continue;
         }
@@ -137,7 +137,7 @@ fn events(summary: &Summary<'_>, shows_all: bool, room: usize) -> Vec<Line> {
         if ticks(event.seconds) < run.span().start && run.window.since.is_some() {
             finding.message += " This began earlier, and still holds at the start.";
         }
-        if is_remark && count > MOST_EXPLAINED_REMARKS {
+        if is_remark && count > MAX_EXPLAINED_REMARKS {
             finding.evidence.clear();
         }
         if advised_codes.contains(&finding.code) {
@@ -147,7 +147,7 @@ fn events(summary: &Summary<'_>, shows_all: bool, room: usize) -> Vec<Line> {
         }
 
         let label = time_label(run, event);
-        if room < LEAST_ROOM_FOR_MARGIN {
+        if room < MIN_ROOM_FOR_MARGIN {
             lines.push(label);
             lines.extend(explained(&finding, room));
         } else {

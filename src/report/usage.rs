@@ -11,7 +11,7 @@ use crate::units::Bytes;
 use std::cmp::Reverse;
 
 /// Less than this is left of a GPU's time by rounding.
-const LEAST_SECONDS: f64 = 0.001;
+const MIN_SECONDS: f64 = 0.001;
 
 /// What one owner has had of the GPUs.
 pub struct UsageRow {
@@ -104,11 +104,11 @@ fn row_of(run: &Run, mut group: Group) -> UsageRow {
     group.gpus.sort();
     let mut split_by = Vec::new();
     // A first reading has no loads yet, which is not worth a mark.
-    let least_seconds = (group.seconds_split_by_load + group.seconds_split_by_memory) / 20.0;
-    if group.seconds_split_by_load > least_seconds {
+    let min_seconds = (group.seconds_split_by_load + group.seconds_split_by_memory) / 20.0;
+    if group.seconds_split_by_load > min_seconds {
         split_by.push("load");
     }
-    if group.seconds_split_by_memory > least_seconds {
+    if group.seconds_split_by_memory > min_seconds {
         split_by.push("memory");
     }
     let peak_memory = Some(Bytes(group.peak_memory() as u64)).filter(|&peak| peak > Bytes::ZERO);
@@ -150,7 +150,7 @@ fn time_of_machine(run: &Run, gpus: &[GpuAccount]) -> GpuTime {
 }
 
 fn without_rounding_errors(time: GpuTime) -> GpuTime {
-    let cleaned = |amount: f64| if amount < LEAST_SECONDS { 0.0 } else { amount };
+    let cleaned = |amount: f64| if amount < MIN_SECONDS { 0.0 } else { amount };
     let is_rated = cleaned(time.rated_seconds()) > 0.0;
     GpuTime {
         held_seconds: cleaned(time.held_seconds),

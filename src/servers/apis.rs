@@ -13,7 +13,7 @@ use crate::wire::json_reader::Value;
 use crate::wire::json_writer::{With, Writer, compact};
 use std::cell::Cell;
 
-const MOST_MODELS: usize = 256;
+const MAX_MODELS: usize = 256;
 
 /// Fills in the answer as far as it gets.
 pub type Api = fn(&ApiClient<'_>, &mut Answer) -> Result<(), Trouble>;
@@ -60,12 +60,8 @@ impl ApiClient<'_> {
             .members()
             .find(|(name, list)| name.is(key) && (list.is_array() || list.is_null()))
             .ok_or(Trouble::Unexpected)?;
-        let models: Vec<_> = list
-            .items()
-            .filter_map(read)
-            .take(MOST_MODELS + 1)
-            .collect();
-        if models.len() > MOST_MODELS {
+        let models: Vec<_> = list.items().filter_map(read).take(MAX_MODELS + 1).collect();
+        if models.len() > MAX_MODELS {
             return Err(Trouble::TooManyModels);
         }
         Ok(models)

@@ -10,7 +10,7 @@ use crate::units::Pid;
 use std::collections::BTreeMap;
 
 /// In a made-up tree the parents can form a loop, so the search for ancestors needs a limit.
-const MOST_GENERATIONS: usize = 16;
+const MAX_GENERATIONS: usize = 16;
 
 /// What a command line says.
 #[derive(Clone)]
@@ -92,7 +92,7 @@ fn parent_of(reader: &mut Reader, pid: Pid) -> Option<Pid> {
 /// The process itself, then its parent, and so on.
 fn self_and_ancestors(reader: &mut Reader, pid: Pid) -> Vec<Pid> {
     std::iter::successors(Some(pid), |&pid| parent_of(reader, pid))
-        .take(MOST_GENERATIONS)
+        .take(MAX_GENERATIONS)
         .collect()
 }
 

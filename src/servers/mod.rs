@@ -30,7 +30,7 @@ use std::time::{Duration, Instant};
 const DEADLINE: Duration = Duration::from_millis(500);
 /// Servers are asked no more often than this, because every request is a line in their logs.
 const ASK_EVERY: Duration = Duration::from_secs(5);
-const MOST_ASKED: usize = 64;
+const MAX_ASKED: usize = 64;
 
 /// What a report says from the time that its server is asked until an answer comes.
 const NO_REPLY: Trouble = Trouble::Connection(HttpFailure::TimedOut);
@@ -96,7 +96,7 @@ impl Servers {
                 Some(Trouble::NotAsked)
             } else if server.listening.endpoint.is_none() {
                 Some(Trouble::PortUnknown)
-            } else if found.len() >= MOST_ASKED {
+            } else if found.len() >= MAX_ASKED {
                 Some(Trouble::TooManyServers)
             } else {
                 None

@@ -24,7 +24,7 @@ const WORDS: [&str; 9] = [
     "void",
     "nodevfiles",
 ];
-const MOST_PARTS: usize = 16;
+const MAX_PARTS: usize = 16;
 const LONGEST_INDEX: usize = 3;
 const LONGEST_UUID: usize = 36;
 
@@ -37,7 +37,7 @@ pub fn parse(environment: &[u8]) -> Option<Vec<Variable>> {
     for name in NAMES {
         if let Some(value) = environ::variable(environment, name) {
             let text = String::from_utf8_lossy(value);
-            let parts = Vec::from_iter(text.split(',').take(MOST_PARTS).map(harmless));
+            let parts = Vec::from_iter(text.split(',').take(MAX_PARTS).map(harmless));
             let value = parts.join(",");
             variables.push(Variable { name, value });
         }

@@ -12,7 +12,8 @@ pub struct Figure<Get> {
     pub unit: Unit,
     pub get: Get,
     pub json_key: Option<&'static str>,
-    /// Its column's name in `gpuwho gpus` or `ps`, followed by aliases. The JSON key is an alias too.
+    /// Its column's name in `gpuwho gpus` or `ps`, followed by aliases. The JSON key is an alias
+    /// too.
     pub column_names: &'static [&'static str],
     /// Its name in Prometheus, after `gpuwho_`.
     pub metric_name: Option<&'static str>,

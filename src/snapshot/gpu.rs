@@ -211,7 +211,8 @@ pub struct Gpu {
     /// Those who work on it, each user and job once.
     pub users: Vec<Owner>,
     pub allocated_to: Vec<Allocation>,
-    /// The jobs whose number for their GPU may mean this one, where the scheduler's order is unknown.
+    /// The jobs whose number for their GPU may mean this one, where the scheduler's order is
+    /// unknown.
     pub maybe_allocated_to: Vec<Allocation>,
     pub holds: Vec<Hold>,
     /// For how long it has been idle at every reading. Known from the second reading on.

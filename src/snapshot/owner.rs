@@ -197,7 +197,8 @@ impl Allocation {
     }
 }
 
-/// `gpuwho gpus -- COMMAND` gave the GPU to a command that still runs. It binds only other launches.
+/// `gpuwho gpus -- COMMAND` gave the GPU to a command that still runs. It binds only other
+/// launches.
 #[derive(Clone)]
 pub struct Hold {
     /// It tells the hold from all others on the machine.

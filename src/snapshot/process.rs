@@ -8,7 +8,7 @@ use crate::units::{Bytes, Pid, ProcessId, sum_known};
 use std::collections::BTreeSet;
 
 /// A process with less of a GPU's memory than this has only opened it.
-pub const LEAST_IN_USE: Bytes = Bytes::mib(16);
+pub const MIN_IN_USE: Bytes = Bytes::mib(16);
 
 /// What `/proc` says about a process, without the parts that could hold secrets.
 #[derive(Clone, Default)]
@@ -141,7 +141,7 @@ impl Process {
     }
 
     pub fn has_memory(&self) -> bool {
-        self.parts.iter().any(|part| part.size() >= LEAST_IN_USE)
+        self.parts.iter().any(|part| part.size() >= MIN_IN_USE)
     }
 
     pub fn sum(&self, figure: fn(&Part) -> Bytes) -> Bytes {

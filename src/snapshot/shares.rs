@@ -169,7 +169,7 @@ pub struct Total<'a> {
 }
 
 /// A part of one GPU, and whose it is.
-pub struct Holding<'a> {
+pub struct BilledHolder<'a> {
     /// `None` for an orphan's memory, an allocation, or processes that cannot be seen.
     pub process: Option<&'a Identity>,
     /// `None` for processes that cannot be seen.
@@ -180,10 +180,10 @@ pub struct Holding<'a> {
 /// A GPU is held by those who work on it. Failing that it is held by the owner of an orphan that
 /// keeps it full, and failing that by those it was given to. Processes that are hidden from gpuwho
 /// hold what nobody else accounts for.
-pub fn holdings<'a>(snapshot: &'a Snapshot, gpu: &'a Gpu) -> Vec<Holding<'a>> {
+pub fn billed_holders<'a>(snapshot: &'a Snapshot, gpu: &'a Gpu) -> Vec<BilledHolder<'a>> {
     let mut holdings = Vec::new();
     for (process, part) in snapshot.parts_on(gpu).filter(|(_, part)| part.is_in_use) {
-        holdings.push(Holding {
+        holdings.push(BilledHolder {
             process: Some(&process.identity),
             owner: Some(&process.identity.info.owner),
             usage: GpuUse {
@@ -195,7 +195,7 @@ pub fn holdings<'a>(snapshot: &'a Snapshot, gpu: &'a Gpu) -> Vec<Holding<'a>> {
         });
     }
     let unattributed = gpu.unattributed.unwrap_or_default();
-    let without_process = |owner, memory: Bytes| Holding {
+    let without_process = |owner, memory: Bytes| BilledHolder {
         process: None,
         owner,
         usage: GpuUse {

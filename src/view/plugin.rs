@@ -5,7 +5,7 @@ use crate::snapshot::gpu::{DeviceKind, Gpu};
 use crate::snapshot::verdict::{PluginState, Thresholds, Verdict, checked_devices};
 use crate::text::counted;
 
-const MOST_REASONS: usize = 3;
+const MAX_REASONS: usize = 3;
 
 pub fn status_line(state: PluginState, text: &str) -> String {
     let text = String::from_iter(text.chars().map(harmless_in_status));
@@ -41,11 +41,11 @@ pub fn render(snapshot: &Snapshot, thresholds: &Thresholds, verdict: &Verdict) -
 }
 
 fn first_reasons(reasons: &[String]) -> String {
-    if reasons.len() <= MOST_REASONS {
+    if reasons.len() <= MAX_REASONS {
         return reasons.join(" ");
     }
-    let shown = reasons[..MOST_REASONS].join(" ");
-    format!("{shown} ({} more)", reasons.len() - MOST_REASONS)
+    let shown = reasons[..MAX_REASONS].join(" ");
+    format!("{shown} ({} more)", reasons.len() - MAX_REASONS)
 }
 
 /// What is said when nothing is wrong.
@@ -95,10 +95,10 @@ fn gpu_data(gpu: &Gpu, thresholds: &Thresholds) -> String {
         .map_or(String::new(), |total| total.0.to_string());
     let mut data = String::new();
     if let Some(free) = gpu.memory.free {
-        let least_free = thresholds
+        let min_free = thresholds
             .min_free
             .and_then(|least| least.of(gpu.memory.total));
-        let critical = at_least(least_free.map(|least| least.0));
+        let critical = at_least(min_free.map(|least| least.0));
         data += &format!(" gpu{index}_free={}B;;{critical};0;{total}", free.0);
     }
     if let Some(used) = gpu.memory.used {

@@ -49,32 +49,32 @@ struct ShownColumn {
     /// It starts at the least that the column can do with.
     width: usize,
     /// Any more would not help.
-    most_width: usize,
+    max_width: usize,
 }
 
 impl<'a, Row> Column<'a, Row> {
     pub fn figure(
         title: &'a str,
         rank: u8,
-        least_width: usize,
+        min_width: usize,
         cell: impl Fn(&Row) -> Line + 'a,
     ) -> Self {
         Column {
             title,
             rank,
             cell: Box::new(move |row, _| cell(row)),
-            shape: Shape::Figure { least: least_width },
+            shape: Shape::Figure { least: min_width },
         }
     }
 
     pub fn text(
         title: &'a str,
         rank: u8,
-        least_width: usize,
+        min_width: usize,
         cell: impl Fn(&Row) -> Line + 'a,
     ) -> Self {
         Column {
-            shape: Shape::Text { least: least_width },
+            shape: Shape::Text { least: min_width },
             ..Column::figure(title, rank, ANY_WIDTH, cell)
         }
     }
@@ -138,7 +138,7 @@ impl<'a, Row> Column<'a, Row> {
             rank: self.rank,
             is_chart: matches!(self.shape, Shape::Chart { .. }),
             width: *widths.start(),
-            most_width: *widths.end(),
+            max_width: *widths.end(),
         })
     }
 
@@ -200,10 +200,10 @@ fn choose_gap(slots: &[ShownColumn], room: usize) -> usize {
 /// Of two columns with the same rank, the one on the right is dropped first.
 fn drop_until_it_fits(slots: &mut Vec<ShownColumn>, gap: usize, room: usize) {
     while total_width(slots, u8::MAX, gap) > room {
-        let least_important = (0..slots.len())
+        let min_important = (0..slots.len())
             .filter(|&position| slots[position].rank != ALWAYS_SHOWN)
             .max_by_key(|&position| slots[position].rank);
-        let Some(position) = least_important else {
+        let Some(position) = min_important else {
             break;
         };
         slots.remove(position);
@@ -223,7 +223,7 @@ fn share_spare_room(slots: &mut [ShownColumn], gap: usize, room: usize) {
 
 impl ShownColumn {
     fn widen(&mut self, spare: &mut usize) {
-        let extra = (self.most_width - self.width).min(*spare);
+        let extra = (self.max_width - self.width).min(*spare);
         self.width += extra;
         *spare -= extra;
     }

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 const LARGEST_REQUEST: usize = 8 * 1024;
-pub const MOST_CONNECTIONS: usize = 64;
+pub const MAX_CONNECTIONS: usize = 64;
 const TIME_TO_ASK: Duration = Duration::from_secs(5);
 const TIME_TO_READ: Duration = Duration::from_secs(30);
 const TIME_TO_CLOSE: Duration = Duration::from_secs(1);
@@ -105,7 +105,7 @@ pub fn serve(
     loop {
         // With few descriptors, honest clients would push each other out, so new ones are left to
         // wait in the backlog.
-        let is_full = room < MOST_CONNECTIONS && connections.len() >= room.max(1);
+        let is_full = room < MAX_CONNECTIONS && connections.len() >= room.max(1);
         let mut watched = vec![PollFd::new(&stop, PollFlags::IN)];
         // After a failure the listener stays readable, so watching it would make the loop spin.
         if !is_full && !accept_failed {
@@ -136,7 +136,7 @@ pub fn serve(
 fn accept(listener: &TcpListener, connections: &mut Vec<Connection>) -> std::io::Result<()> {
     let (stream, _) = listener.accept()?;
     stream.set_nonblocking(true)?;
-    if connections.len() == MOST_CONNECTIONS {
+    if connections.len() == MAX_CONNECTIONS {
         let oldest_waiting = connections.iter().position(|open| !open.is_sending());
         connections.remove(oldest_waiting.unwrap_or(0));
     }

@@ -31,11 +31,11 @@ pub struct ProtoMessage<'a> {
 
 /// A variable-length number, and what follows it.
 pub fn varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    const MOST_BYTES: usize = 10;
+    const MAX_BYTES: usize = 10;
     const CONTINUES: u8 = 0x80;
     let mut value = 0;
     // Each byte brings seven bits, the lowest first.
-    for (position, &byte) in bytes.iter().enumerate().take(MOST_BYTES) {
+    for (position, &byte) in bytes.iter().enumerate().take(MAX_BYTES) {
         value |= u64::from(byte & !CONTINUES) << (7 * position);
         if byte & CONTINUES == 0 {
             return Some((value, &bytes[position + 1..]));

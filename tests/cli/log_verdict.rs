@@ -1,4 +1,5 @@
-//! What the machine's own kernel log makes of a card's health, in every view, and when a fault ends.
+//! What the machine's own kernel log makes of a card's health, in every view, and when a fault
+//! ends.
 
 use crate::support::views::agreed_healths;
 use crate::support::*;
@@ -7,8 +8,8 @@ use std::io::Write;
 const CARD: &str = "0000:04:00.0";
 const UPTIME: u64 = 90_000;
 
-/// The lines are `age` seconds old. `@` stands for the second card's address, `<N>` for a level, and
-/// `*N ` for so many of a line.
+/// The lines are `age` seconds old. `@` stands for the second card's address, `<N>` for a level,
+/// and `*N ` for so many of a line.
 fn with_log(age: u64, lines: &str) -> Machine {
     let machine = Machine::new();
     for address in ["0000:03:00.0", CARD] {

@@ -50,8 +50,8 @@ const SLURM_FOLDERS: [&str; 4] = [
     "var/spool/slurmd/conf-cache",
 ];
 
-/// One way in which Slurm may number the GPUs: the address of the card behind each number. A divided
-/// card is there once for each of its parts.
+/// One way in which Slurm may number the GPUs: the address of the card behind each number. A
+/// divided card is there once for each of its parts.
 pub type Numbering<'a> = Vec<Option<&'a str>>;
 
 /// The one numbering that `gres.conf` gives, or else all that are usual.

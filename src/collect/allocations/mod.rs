@@ -2,7 +2,7 @@
 
 mod cards;
 mod kubelet;
-mod witnesses;
+mod members;
 
 use super::names::{Names, Unnamed};
 use super::process_table::{ProcessTable, Visit};
@@ -13,9 +13,9 @@ use crate::snapshot::owner::{Allocation, Container, Owner};
 use crate::units::Pid;
 use cards::Numbering;
 use kubelet::{Grant, Records};
+use members::{Member, Wanted};
 use std::sync::Arc;
 use std::time::Instant;
-use witnesses::{Wanted, Witness};
 
 /// A node that runs Slurm's jobs has at least one of these.
 const SIGNS_OF_SLURM: [&str; 4] = [
@@ -54,7 +54,7 @@ struct Known {
     /// Those that every process was looked at for.
     schedulers: Schedulers,
     records: Records,
-    witnesses: Vec<Witness>,
+    members: Vec<Member>,
     names: Names,
     allocated: Vec<AllocatedGpu>,
     /// A record or a process could not be read, or time ran out.
@@ -133,7 +133,7 @@ impl Allocations {
 impl Round {
     fn read(&self, reader: &mut Reader) -> Known {
         let mut records = self.earlier.records.clone();
-        let mut witnesses = Vec::new();
+        let mut members = Vec::new();
         let (mut found, problems) = reader.with_problems(|reader| {
             let has_new_grants = self.schedulers.kubelet && records.refresh(reader);
             let mut granted = Vec::new();
@@ -142,10 +142,10 @@ impl Round {
                     granted.push(GrantedCard { grant, address });
                 }
             }
-            witnesses = self.witnesses(reader, &granted, has_new_grants);
-            of_live_pods(reader, &granted, &witnesses)
+            members = self.members(reader, &granted, has_new_grants);
+            of_live_pods(reader, &granted, &members)
         });
-        found.append(&mut self.of_jobs(reader, &witnesses));
+        found.append(&mut self.of_jobs(reader, &members));
 
         let mut owners = Vec::from_iter(found.iter_mut().map(|found| Unnamed {
             pid: found.pid,
@@ -155,23 +155,23 @@ impl Round {
         Known {
             schedulers: self.schedulers,
             records,
-            witnesses,
+            members,
             names,
             allocated: each_once(found),
             is_partial: !problems.is_empty(),
         }
     }
 
-    fn witnesses(
+    fn members(
         &self,
         reader: &mut Reader,
         granted: &[GrantedCard<'_>],
         has_new_grants: bool,
-    ) -> Vec<Witness> {
-        let mut found = self.earlier.witnesses.clone();
-        found.retain(|witness| witness.is_still_there(reader));
+    ) -> Vec<Member> {
+        let mut found = self.earlier.members.clone();
+        found.retain(|member| member.is_still_there(reader));
         let mut pods = Vec::from_iter(granted.iter().map(|card| card.grant.pod_uid.as_str()));
-        pods.retain(|uid| !found.iter().any(|witness| witness.is_in_pod(uid)));
+        pods.retain(|uid| !found.iter().any(|member| member.is_in_pod(uid)));
         let wanted = Wanted {
             slurm_jobs: self.schedulers.slurm,
             pods,
@@ -180,29 +180,29 @@ impl Round {
         let needs_all = has_new_grants
             || self.earlier.is_partial
             || self.schedulers != self.earlier.schedulers
-            || found.len() < self.earlier.witnesses.len();
+            || found.len() < self.earlier.members.len();
         let pids = if needs_all {
             &self.table.pids()
         } else {
             &self.changed
         };
-        witnesses::search(reader, pids, wanted, &mut found);
+        members::search(reader, pids, wanted, &mut found);
         found
     }
 
-    fn of_jobs(&self, reader: &mut Reader, witnesses: &[Witness]) -> Vec<Found> {
-        if witnesses.iter().all(|witness| witness.claimed.is_empty()) {
+    fn of_jobs(&self, reader: &mut Reader, members: &[Member]) -> Vec<Found> {
+        if members.iter().all(|member| member.claimed.is_empty()) {
             return Vec::new();
         }
         let numberings = cards::slurm_numberings(reader, &self.devices, &self.hostname);
         let mut found = Vec::new();
-        for witness in witnesses {
+        for member in members {
             // A job that has all of the cards in question has them in any order.
-            let fellows = witnesses
+            let fellows = members
                 .iter()
-                .filter(|other| other.cgroup.job == witness.cgroup.job);
+                .filter(|other| other.cgroup.job == member.cgroup.job);
             let of_job = Vec::from_iter(fellows.flat_map(|fellow| &fellow.claimed));
-            let named = witness.claimed.iter().flat_map(|&number| {
+            let named = member.claimed.iter().flat_map(|&number| {
                 numberings
                     .iter()
                     .filter_map(move |numbering| *numbering.get(number)?)
@@ -218,11 +218,11 @@ impl Round {
                     owner: Owner::default(),
                     is_claimed: true,
                 };
-                allocation.owner.uid = witness.uid;
-                allocation.owner.cgroup.job = witness.cgroup.job.clone();
+                allocation.owner.uid = member.uid;
+                allocation.owner.cgroup.job = member.cgroup.job.clone();
                 let address = address.into();
                 found.push(Found {
-                    pid: Some(witness.pid),
+                    pid: Some(member.pid),
                     gpu: AllocatedGpu {
                         is_uncertain,
                         address,
@@ -238,13 +238,13 @@ impl Round {
 fn of_live_pods(
     reader: &mut Reader,
     granted: &[GrantedCard<'_>],
-    witnesses: &[Witness],
+    members: &[Member],
 ) -> Vec<Found> {
     let mut found = Vec::new();
     for GrantedCard { grant, address } in granted {
-        let has_process = witnesses
+        let has_process = members
             .iter()
-            .any(|witness| witness.is_in_pod(&grant.pod_uid));
+            .any(|member| member.is_in_pod(&grant.pod_uid));
         if !has_process && !kubelet::has_cgroup(reader, &grant.pod_uid) {
             continue;
         }

@@ -13,7 +13,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use transcript::Transcript;
 
 /// The order of the lines is known only at the end, so they are all held in memory.
-const MOST_KERNEL_BYTES: usize = 512 << 20;
+const MAX_KERNEL_BYTES: usize = 512 << 20;
 
 /// Xorg stamps its lines just as dmesg does.
 const XORG_BANNER: &str = "X.Org X Server";
@@ -60,7 +60,7 @@ pub fn read(source: Box<dyn Read>, now: Timestamp) -> Result<Vec<String>, Failur
                 transcript.add(line);
             }
         }
-        if transcript.bytes > MOST_KERNEL_BYTES {
+        if transcript.bytes > MAX_KERNEL_BYTES {
             return refuse("holds over 512 MiB of kernel messages; pipe its end through tail");
         }
     }
@@ -93,7 +93,7 @@ fn read_line(source: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
     Ok(length > 0)
 }
 
-const MOST_UTF16_BYTES: usize = 256 << 20;
+const MAX_UTF16_BYTES: usize = 256 << 20;
 const LONGEST_SIGNATURE: u64 = 8;
 
 /// Files that are not text, and how to get the text out of each.
@@ -140,9 +140,9 @@ pub fn as_utf8(mut source: Box<dyn Read>) -> io::Result<Box<dyn BufRead>> {
         _ => return Ok(Box::new(BufReader::new(Cursor::new(bytes).chain(source)))),
     };
     source
-        .take(MOST_UTF16_BYTES as u64)
+        .take(MAX_UTF16_BYTES as u64)
         .read_to_end(&mut bytes)?;
-    if bytes.len() > MOST_UTF16_BYTES {
+    if bytes.len() > MAX_UTF16_BYTES {
         return Err(io::Error::other(
             "it is over 256 MiB of UTF-16; pipe it through iconv",
         ));

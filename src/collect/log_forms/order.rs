@@ -9,7 +9,7 @@ const SAME_MOMENT_SECONDS: f64 = 2.0;
 /// Two logs may be in different zones, and the offsets of all zones are multiples of this.
 const ZONE_STEP_SECONDS: f64 = 900.0;
 /// How many lines with the same words are tried as a copy. It keeps a flood from taking hours.
-const MOST_CANDIDATES: usize = 256;
+const MAX_CANDIDATES: usize = 256;
 
 /// Phrases in the order in which the kernel writes them. They show the direction of a log whose
 /// stamps do not.
@@ -90,8 +90,8 @@ fn reverse(listing: &mut Listing) {
     listing.reverse();
 }
 
-/// `cat kern.log*` puts the newest file first. A clock that is set to another zone goes back by less
-/// than a day, so a longer step back is the start of another file.
+/// `cat kern.log*` puts the newest file first. A clock that is set to another zone goes back by
+/// less than a day, so a longer step back is the start of another file.
 fn split_at_rotations(listing: Listing) -> Vec<Listing> {
     let mut files = Vec::new();
     let mut file = Vec::new();
@@ -152,7 +152,7 @@ fn mark_copies(placed: &mut [Placed]) {
             for &position in stretch.iter().rev() {
                 let entry = &placed[position].entry;
                 let is_original = |&other: &usize| may_be_one_moment(&placed[other].entry, entry);
-                let nearest = earlier.len().saturating_sub(MOST_CANDIDATES);
+                let nearest = earlier.len().saturating_sub(MAX_CANDIDATES);
                 if let Some(found) = earlier[nearest..].iter().rposition(is_original) {
                     copied.push(earlier.remove(nearest + found));
                 }

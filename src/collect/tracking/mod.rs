@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Each has two descriptors.
-const MOST_KEPT_OPEN: usize = 256;
+const MAX_KEPT_OPEN: usize = 256;
 const LIST_EVERY: Duration = Duration::from_secs(1);
 /// Swapping and reparenting change a process that does not run, so it is read at every fifth
 /// listing.
@@ -66,8 +66,9 @@ pub struct Tracker {
     newest_pid: Option<Pid>,
     listed: Vec<Pid>,
     /// Those that are listed, and did not answer when they were to be considered.
-    postponed: Vec<Stranger>,
-    /// One of those has answered since, and its children may have been passed over as strangers.
+    postponed: Vec<UnreadProcess>,
+    /// One of those has answered since, and its children may have been passed over as those of
+    /// others.
     has_latecomer: bool,
     listed_at: Option<Instant>,
     listings: u64,
@@ -83,7 +84,7 @@ struct NewProcess {
 }
 
 /// A listed process whose `stat` has yet to be read.
-struct Stranger {
+struct UnreadProcess {
     pid: Pid,
     /// When a newborn was first listed. Later on, its counters no longer belong to one sample.
     born_at: Option<Instant>,
@@ -97,9 +98,9 @@ impl Tracker {
             has_clocks: host::shows_own_pids(&mut reader),
             reader,
             ran_out_of_descriptors: false,
-            kept_open: os::spare_descriptors(2 * MOST_KEPT_OPEN) / 2,
+            kept_open: os::spare_descriptors(2 * MAX_KEPT_OPEN) / 2,
             targets,
-            lanes: lanes.shared_with(root, polling::PATIENCE),
+            lanes: lanes.shared_with(root, polling::TIMEOUT),
             names: Arc::default(),
             loadavg: Polled::default(),
             newest_pid: None,
@@ -198,7 +199,7 @@ impl Tracker {
     }
 
     /// A process that could not be read is tried again at the next listing, unless it has left.
-    fn postpone(&mut self, process: Stranger, error: ReadError) {
+    fn postpone(&mut self, process: UnreadProcess, error: ReadError) {
         if error == ReadError::OutOfDescriptors {
             self.release_files();
         }
@@ -212,7 +213,7 @@ impl Tracker {
         if ran_out_of_descriptors(&self.reader.take_problems()) {
             return self.release_files();
         }
-        // A new job's children may have been passed over as strangers.
+        // A new job's children may have been passed over as those of others.
         let has_new_holder = holders
             .iter()
             .any(|(pid, interest)| self.holders.get(pid) != Some(interest));
@@ -230,7 +231,7 @@ impl Tracker {
         let considers_all = std::mem::take(&mut self.has_latecomer) || has_new_holder;
         let postponed = std::mem::take(&mut self.postponed);
         let now = Instant::now();
-        let mut strangers = Vec::new();
+        let mut unread = Vec::new();
         for &pid in &self.listed {
             let born_at = match postponed.iter().find(|process| process.pid == pid) {
                 Some(process) => process.born_at.filter(|&at| now - at < LIST_EVERY),
@@ -238,11 +239,11 @@ impl Tracker {
                 None if considers_all => None,
                 None => continue,
             };
-            strangers.push(Stranger { pid, born_at });
+            unread.push(UnreadProcess { pid, born_at });
         }
-        if !strangers.is_empty() {
+        if !unread.is_empty() {
             let known = self.followed.len();
-            self.follow_strangers(strangers, &gone);
+            self.follow_unread(unread, &gone);
             let was_postponed = |new: &Followed| postponed.iter().any(|old| old.pid == new.pid);
             self.has_latecomer = self.followed[known..].iter().any(was_postponed);
         }
@@ -251,10 +252,10 @@ impl Tracker {
     }
 
     /// Follows those that there is a reason to follow.
-    fn follow_strangers(&mut self, mut strangers: Vec<Stranger>, gone: &[ProcessId]) {
+    fn follow_unread(&mut self, mut unread: Vec<UnreadProcess>, gone: &[ProcessId]) {
         let mut interests = self.raise_interests();
-        strangers.retain(|stranger| !interests.contains_key(&stranger.pid));
-        let mut candidates = self.read_stats(strangers);
+        unread.retain(|process| !interests.contains_key(&process.pid));
+        let mut candidates = self.read_stats(unread);
         candidates.retain(|candidate| {
             !gone.contains(&ProcessId {
                 pid: candidate.pid,
@@ -278,7 +279,7 @@ impl Tracker {
             let pid = process.pid;
             if let Err(error) = process.update(answer, self.cpu_clock(pid)) {
                 let born_at = process.is_newborn.then(Instant::now);
-                self.postpone(Stranger { pid, born_at }, error);
+                self.postpone(UnreadProcess { pid, born_at }, error);
                 continue;
             }
             process.wants_info = process.is_newborn
@@ -301,23 +302,23 @@ impl Tracker {
         interests
     }
 
-    fn read_stats(&mut self, strangers: Vec<Stranger>) -> Vec<NewProcess> {
-        let questions = strangers.iter().map(|stranger| Question {
-            pid: stranger.pid,
+    fn read_stats(&mut self, unread: Vec<UnreadProcess>) -> Vec<NewProcess> {
+        let questions = unread.iter().map(|process| Question {
+            pid: process.pid,
             files: ProcessFiles::default(),
             keep: Keep::Closed,
             with_io: false,
         });
         let answers = polling::ask(&self.lanes, questions.collect(), None);
         let mut candidates = Vec::new();
-        for (stranger, answer) in strangers.into_iter().zip(answers.processes) {
+        for (process, answer) in unread.into_iter().zip(answers.processes) {
             match answer {
                 Ok(counters) => candidates.push(NewProcess {
-                    pid: stranger.pid,
+                    pid: process.pid,
                     stat: counters.stat,
-                    is_newborn: stranger.born_at.is_some(),
+                    is_newborn: process.born_at.is_some(),
                 }),
-                Err(error) => self.postpone(stranger, error),
+                Err(error) => self.postpone(process, error),
             }
         }
         candidates

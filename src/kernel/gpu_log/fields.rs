@@ -165,8 +165,9 @@ fn in_amd_report(text: &str) -> Option<Program> {
     named(Some(name), first_word(rest))
 }
 
-/// The status with which a call inside NVIDIA's driver failed. Lines give it as `status=0x0000000f`,
-/// `status 0xf`, `[NV_ERR_GPU_IS_LOST] (0x0000000F)` or `failed! (0x62:0xf:2131)`.
+/// The status with which a call inside NVIDIA's driver failed. Lines give it as
+/// `status=0x0000000f`, `status 0xf`, `[NV_ERR_GPU_IS_LOST] (0x0000000F)` or `failed!
+/// (0x62:0xf:2131)`.
 pub fn nvidia_status(lower: &str) -> Option<u32> {
     let rest = after(lower, "] (0x")
         .or_else(|| after(after(lower, "failed! (0x")?, ":0x"))

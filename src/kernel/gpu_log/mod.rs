@@ -118,7 +118,7 @@ pub struct Message {
 
 impl Message {
     /// Whether a diagnosis can rest on it.
-    pub fn is_telling(&self) -> bool {
+    pub fn is_relevant(&self) -> bool {
         self.fault.is_some()
             || self.outcome.is_some()
             || self.program.is_some()
@@ -262,7 +262,7 @@ fn read_phrases(line: &str, message: &mut Message) {
     if status == Some(STATUS_GPU_IS_LOST) {
         message.fault = Some(Fault::new(Kind::Lost, ""));
     }
-    if message.is_telling() {
+    if message.is_relevant() {
         return;
     }
     if status == Some(STATUS_NO_MEMORY) {

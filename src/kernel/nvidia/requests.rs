@@ -392,21 +392,21 @@ pub fn read_mig_instances(block: &Block) -> Vec<u32> {
     block.words_at(0, block.u32_at(36).min(9))
 }
 
-const MOST_COMPUTE_INSTANCES: usize = 8;
+const MAX_COMPUTE_INSTANCES: usize = 8;
 const MIG_UUID_LENGTH: usize = 41;
-const MIG_UUIDS_AT: usize = 4 + 4 * MOST_COMPUTE_INSTANCES;
+const MIG_UUIDS_AT: usize = 4 + 4 * MAX_COMPUTE_INSTANCES;
 
 /// `NVC637_CTRL_EXEC_PARTITIONS_GET_ACTIVE_IDS`, on a MIG instance.
 pub fn mig_uuids() -> Control {
     control(
         0xc637_0104,
-        Block::zeroed(MIG_UUIDS_AT + MOST_COMPUTE_INSTANCES * MIG_UUID_LENGTH),
+        Block::zeroed(MIG_UUIDS_AT + MAX_COMPUTE_INSTANCES * MIG_UUID_LENGTH),
     )
 }
 
 /// One for each of its compute instances.
 pub fn read_mig_uuids(block: &Block) -> Vec<String> {
-    let count = (block.u32_at(0) as usize).min(MOST_COMPUTE_INSTANCES);
+    let count = (block.u32_at(0) as usize).min(MAX_COMPUTE_INSTANCES);
     (0..count)
         .filter_map(|position| {
             block.text_at(MIG_UUIDS_AT + position * MIG_UUID_LENGTH, MIG_UUID_LENGTH)
@@ -423,7 +423,7 @@ pub fn read_pids(block: &Block) -> Vec<Pid> {
     block.words_at(12, block.u32_at(8))
 }
 
-pub const MOST_PIDS_IN_A_REQUEST: usize = 200;
+pub const MAX_PIDS_IN_A_REQUEST: usize = 200;
 const PID_ROW: usize = 72;
 
 fn pid_row_at(position: usize) -> usize {
@@ -432,7 +432,7 @@ fn pid_row_at(position: usize) -> usize {
 
 /// `NV2080_CTRL_CMD_GPU_GET_PID_INFO`.
 pub fn pid_memory(pids: &[Pid]) -> Control {
-    let mut block = Block::zeroed(pid_row_at(MOST_PIDS_IN_A_REQUEST)).with(0, pids.len() as u32);
+    let mut block = Block::zeroed(pid_row_at(MAX_PIDS_IN_A_REQUEST)).with(0, pids.len() as u32);
     for (position, &pid) in pids.iter().enumerate() {
         block = block.with(pid_row_at(position), pid);
     }

@@ -10,7 +10,7 @@ use crate::units::{Bytes, ProcessId, span};
 use std::collections::BTreeMap;
 
 /// A program that only asks a GPU for its name holds less than this, and causes no event.
-const LEAST_HELD: Bytes = Bytes::mib(1);
+const MIN_HELD: Bytes = Bytes::mib(1);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct AttachmentKey {
@@ -44,7 +44,7 @@ struct Attachment {
     gpu_label: String,
     /// `None` if it was there from the start.
     since: Option<f64>,
-    /// The latest figure of at least [`LEAST_HELD`].
+    /// The latest figure of at least [`MIN_HELD`].
     held: Option<Bytes>,
     peak: Option<Bytes>,
     is_listed_by_vendor: bool,
@@ -56,9 +56,9 @@ impl Attachment {
         self.gpu_label = gpu.label();
         self.is_listed_by_vendor = part.source != Source::Kernel;
 
-        let size = Some(part.size()).filter(|&size| size >= LEAST_HELD);
+        let size = Some(part.size()).filter(|&size| size >= MIN_HELD);
         let held = part.memory().or(size);
-        if held.is_some_and(|held| held >= LEAST_HELD) {
+        if held.is_some_and(|held| held >= MIN_HELD) {
             self.held = held;
         }
         self.peak = self.peak.max(held);
@@ -120,7 +120,7 @@ impl Attachments {
             };
             let mut attachment = match take(&mut earlier, &key) {
                 Some(known) => known,
-                None if part.size() < LEAST_HELD => continue,
+                None if part.size() < MIN_HELD => continue,
                 None if !self.has_observed => Attachment::default(),
                 None => {
                     events.push(describe_attach(process, part, gpu).fact_at(seconds));

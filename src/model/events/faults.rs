@@ -10,7 +10,7 @@ use crate::time::Timestamp;
 
 /// A burst ends after a silence of this length, which is longer than any reset takes.
 const QUIET_SECONDS: f64 = 120.0;
-const MOST_LINES: usize = 500;
+const MAX_LINES: usize = 500;
 
 struct LogLine {
     /// When it was read, on the events' clock.
@@ -47,7 +47,7 @@ impl Burst {
 
     fn is_over(&self, seconds: f64) -> bool {
         let is_quiet = |last: &LogLine| seconds - last.read_at > QUIET_SECONDS;
-        self.lines.len() >= MOST_LINES || self.lines.last().is_some_and(is_quiet)
+        self.lines.len() >= MAX_LINES || self.lines.last().is_some_and(is_quiet)
     }
 
     fn events(&self, now: Timestamp) -> Vec<Event> {

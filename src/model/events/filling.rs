@@ -17,9 +17,9 @@ const LONGEST_WINDOW_SECONDS: f64 = 180.0;
 /// best. The shortest catches a rise that would fill the memory before the others could show it.
 const WINDOW_SECONDS: [f64; 3] = [LONGEST_WINDOW_SECONDS, 60.0, 12.0];
 /// About one level is kept for each second, however often the GPU is read.
-const LEAST_SECONDS_APART: f64 = 0.9;
-const LEAST_BYTES_PER_SECOND: f64 = Bytes::mib(16).0 as f64 / SECONDS_PER_MINUTE;
-const LEAST_GROWTH: Bytes = Bytes::mib(16);
+const MIN_SECONDS_APART: f64 = 0.9;
+const MIN_BYTES_PER_SECOND: f64 = Bytes::mib(16).0 as f64 / SECONDS_PER_MINUTE;
+const MIN_GROWTH: Bytes = Bytes::mib(16);
 /// A window is not trusted to predict further ahead than this many of its own lengths.
 const FARTHEST_WINDOWS: f64 = 100.0;
 /// When this share of all memory is freed at once, the rule starts over.
@@ -79,7 +79,7 @@ impl Filling {
             let freed = last.used - used;
             if freed.share_of(total) > RELIEF_SHARE {
                 *self = Filling::default();
-            } else if observation.seconds - last.seconds < LEAST_SECONDS_APART {
+            } else if observation.seconds - last.seconds < MIN_SECONDS_APART {
                 return None;
             }
         }
@@ -133,14 +133,14 @@ impl Filling {
         let growth = end.used - start.used;
         let bytes_per_second = growth.0 as f64 / (end.seconds - start.seconds);
 
-        let least_step = Bytes(growth.0 / 8);
+        let min_step = Bytes(growth.0 / 8);
         let after_one_third = thirds_ago(2.0)?;
         let after_two_thirds = thirds_ago(1.0)?;
-        let is_steady = after_one_third.used - start.used >= least_step
-            && after_two_thirds.used - after_one_third.used >= least_step
-            && end.used - after_two_thirds.used >= least_step;
+        let is_steady = after_one_third.used - start.used >= min_step
+            && after_two_thirds.used - after_one_third.used >= min_step
+            && end.used - after_two_thirds.used >= min_step;
         let is_full_soon = free.0 as f64 <= bytes_per_second * window_seconds * FARTHEST_WINDOWS;
-        let is_large = growth >= LEAST_GROWTH && bytes_per_second >= LEAST_BYTES_PER_SECOND;
+        let is_large = growth >= MIN_GROWTH && bytes_per_second >= MIN_BYTES_PER_SECOND;
         (is_steady && is_full_soon && is_large).then_some(Rise {
             start,
             end,

@@ -7,7 +7,7 @@ use crate::snapshot::gpu::DeviceKind;
 use crate::snapshot::process::Holder;
 use crate::text::counted;
 
-const MOST_NAMED: usize = 4;
+const MAX_NAMED: usize = 4;
 
 pub fn judge(access: &Access, snapshot: &Snapshot, findings: &mut Vec<Finding>) {
     for module in &access.modules {
@@ -85,11 +85,11 @@ fn holds_module(snapshot: &Snapshot, holder: &Holder, name: &str) -> bool {
 
 fn list_users(module: &Module, holders: &[&Holder]) -> String {
     let mut users = Vec::new();
-    for holder in holders.iter().take(MOST_NAMED) {
+    for holder in holders.iter().take(MAX_NAMED) {
         users.push(holder.identity.mention());
     }
-    if holders.len() > MOST_NAMED {
-        users.push(counted(holders.len() - MOST_NAMED, "more process"));
+    if holders.len() > MAX_NAMED {
+        users.push(counted(holders.len() - MAX_NAMED, "more process"));
     }
     for user in &module.users {
         users.push(format!("module {user}"));

@@ -6,7 +6,7 @@ use crate::kernel::gpu_driver::Driver;
 use crate::kernel::gpu_log::{Outcome, Program};
 use crate::kernel::xid;
 use crate::model::incidents::incident::{Incident, Repair, is_programs_doing, weight};
-use crate::model::incidents::{Log, MOST_KEPT};
+use crate::model::incidents::{Log, MAX_KEPT};
 use crate::snapshot::Snapshot;
 use crate::snapshot::finding::{Code, Finding, Severity, Topic};
 use crate::snapshot::gpu::Gpu;
@@ -108,7 +108,7 @@ fn latest_of_each_kind(mut findings: Vec<Finding>) -> Vec<Finding> {
 
 /// AMD's counts of errors survive a reset, so after one they are only a remark. So they are if the
 /// log has lost the lines that would tell, and `--since` says that what is older has been repaired.
-pub fn excuse_old_counts(log: &Log, snapshot: &mut Snapshot, has_since: bool) {
+pub fn downgrade_old_counts(log: &Log, snapshot: &mut Snapshot, has_since: bool) {
     for finding in &mut snapshot.findings {
         let is_count = matches!(finding.code, Code::MemoryErrors | Code::XgmiErrors)
             && finding.severity == Severity::Critical;
@@ -151,7 +151,7 @@ fn left_out(log: &Log) -> Option<Finding> {
             log.left_out
         );
         let finding = Finding::new(Severity::Info, Code::LogUnread, message)
-            .showing(format!("{MOST_KEPT} kinds of incident are kept"));
+            .showing(format!("{MAX_KEPT} kinds of incident are kept"));
         finding.advising("Cut the log down to the time in question.")
     })
 }

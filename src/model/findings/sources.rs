@@ -96,7 +96,7 @@ pub fn out_of_descriptors() -> Finding {
 }
 
 fn unreadable_files(sample: &Sample, findings: &mut Vec<Finding>) {
-    const MOST_NAMED: usize = 3;
+    const MAX_NAMED: usize = 3;
     for problems in sample.problems.chunk_by(|a, b| a.error == b.error) {
         let what = match problems[0].error {
             ReadError::Garbled => "holds something unexpected",
@@ -109,11 +109,11 @@ fn unreadable_files(sample: &Sample, findings: &mut Vec<Finding>) {
         };
         let paths: Vec<_> = problems
             .iter()
-            .take(MOST_NAMED)
+            .take(MAX_NAMED)
             .map(|problem| problem.path.as_str())
             .collect();
-        let more = if problems.len() > MOST_NAMED {
-            format!(" and {} more", problems.len() - MOST_NAMED)
+        let more = if problems.len() > MAX_NAMED {
+            format!(" and {} more", problems.len() - MAX_NAMED)
         } else {
             String::new()
         };

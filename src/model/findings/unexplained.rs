@@ -5,7 +5,7 @@ use crate::kernel::daemons;
 use crate::snapshot::Snapshot;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::{Gpu, IDLE_PERCENT, MUCH_UNATTRIBUTED};
-use crate::snapshot::process::{Holder, Identity, LEAST_IN_USE, Part, Process};
+use crate::snapshot::process::{Holder, Identity, MIN_IN_USE, Part, Process};
 use crate::text::counted;
 use crate::units::Pid;
 
@@ -36,7 +36,7 @@ pub fn judge(
 ) {
     findings.extend(held_outside(gpu));
     for (process, part) in snapshot.parts_on(gpu) {
-        if sample.departed.contains(&process.identity.pid) && part.size() >= LEAST_IN_USE {
+        if sample.departed.contains(&process.identity.pid) && part.size() >= MIN_IN_USE {
             findings.push(holder_gone(snapshot, gpu, &process.identity, part));
         }
     }

@@ -33,11 +33,11 @@ pub fn judge(snapshot: &mut Snapshot, watched_seconds: f64) {
 }
 
 fn idle_holder(snapshot: &Snapshot, gpu: &Gpu, watched_seconds: f64) -> Option<Finding> {
-    let least_seconds = watched_seconds.min(USUAL_PAUSE_SECONDS);
+    let min_seconds = watched_seconds.min(USUAL_PAUSE_SECONDS);
     if !gpu.is_idle()
         || gpu
             .idle_seconds
-            .is_some_and(|seconds| seconds < least_seconds)
+            .is_some_and(|seconds| seconds < min_seconds)
     {
         return None;
     }

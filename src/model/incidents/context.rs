@@ -9,7 +9,7 @@ use crate::snapshot::finding::Code;
 
 /// The frames of a crash follow its first line within this many lines.
 const TRACE_LINES: usize = 70;
-const MOST_DEVICES: usize = 256;
+const MAX_DEVICES: usize = 256;
 
 /// A `BUG` or an oops that no frame has tied to a GPU driver yet.
 #[derive(Clone)]
@@ -104,7 +104,7 @@ impl Context {
         let is_it = |known: &Device| known.driver == message.driver && known.address == *address;
         if let Some(position) = self.devices.iter().position(is_it) {
             self.devices[position].was_started |= was_started;
-        } else if self.devices.len() < MOST_DEVICES {
+        } else if self.devices.len() < MAX_DEVICES {
             self.devices.push(Device {
                 driver: message.driver,
                 address: address.clone(),

@@ -15,7 +15,7 @@ struct Threshold {
 
 /// Healthy machines repeat a line with a word such as "failed" up to 15 times.
 const OF_TROUBLE: Threshold = Threshold {
-    lines: FEWEST_LINES,
+    lines: MIN_LINES,
     seconds: 600.0,
 };
 /// The kernel's usual rate limit lets 120 lines a minute through.
@@ -29,9 +29,9 @@ const OF_CLEAN_UPS: Threshold = Threshold {
     seconds: 120.0,
 };
 /// No flood is shorter.
-pub const FEWEST_LINES: usize = 20;
+pub const MIN_LINES: usize = 20;
 /// How many wordings are counted at a time.
-const MOST_RUNS: usize = 64;
+const MAX_RUNS: usize = 64;
 
 /// The recent lines of one wording.
 #[derive(Clone)]
@@ -102,8 +102,8 @@ impl Floods {
     ) -> bool {
         let is_its = |run: &Run| run.wording == wording && run.address == *address;
         let position = self.runs.iter().position(is_its).unwrap_or_else(|| {
-            if self.runs.len() == MOST_RUNS {
-                let stalest = (0..MOST_RUNS).min_by_key(|&position| self.runs[position].last_line);
+            if self.runs.len() == MAX_RUNS {
+                let stalest = (0..MAX_RUNS).min_by_key(|&position| self.runs[position].last_line);
                 self.runs.swap_remove(stalest.unwrap_or_default());
             }
             self.runs.push(Run {

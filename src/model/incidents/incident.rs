@@ -18,11 +18,11 @@ pub const OUTCOME_SECONDS: f64 = 120.0;
 /// A failed GPU fails every program that tries it. A reset by hand leaves no line, so after this
 /// long a silence the next fault stands for itself.
 const FAILED_SECONDS: f64 = 3600.0;
-const MOST_EVIDENCE: usize = 5;
-const MOST_CONSEQUENCES: usize = 8;
-const MOST_VICTIMS: usize = 4;
+const MAX_EVIDENCE: usize = 5;
+const MAX_CONSEQUENCES: usize = 8;
+const MAX_VICTIMS: usize = 4;
 /// A command may follow a flood for months, so older repeats are only counted.
-const MOST_TIMES: usize = 1000;
+const MAX_TIMES: usize = 1000;
 
 /// Where and when a message was logged.
 #[derive(Clone, Copy)]
@@ -217,8 +217,8 @@ impl Incident {
 
     fn add_times(&mut self, times: &[LogTime]) {
         self.times.extend(times);
-        if self.times.len() >= 2 * MOST_TIMES {
-            self.earlier_repeats += self.times.drain(..self.times.len() - MOST_TIMES).len();
+        if self.times.len() >= 2 * MAX_TIMES {
+            self.earlier_repeats += self.times.drain(..self.times.len() - MAX_TIMES).len();
         }
     }
 
@@ -429,7 +429,7 @@ impl Incident {
         }
         if !is_victim {
             self.program.get_or_insert(program);
-        } else if self.victims.len() < MOST_VICTIMS {
+        } else if self.victims.len() < MAX_VICTIMS {
             self.victims.push(program);
         }
     }
@@ -469,7 +469,7 @@ impl Incident {
             _ if is_programs_doing(&self.cause) && is_cleanup(&fault) => {}
             _ if fault == self.cause || self.consequences.contains(&fault) => {}
             _ => {
-                let has_room = self.consequences.len() < MOST_CONSEQUENCES;
+                let has_room = self.consequences.len() < MAX_CONSEQUENCES;
                 if has_room || weight(&fault) > weight(self.worst()) {
                     self.consequences.push(fault);
                 }
@@ -486,7 +486,7 @@ impl Incident {
             letters.eq(line.chars().filter(is_letter))
         };
         if !self.evidence.iter().any(is_like_it) {
-            self.evidence.truncate(MOST_EVIDENCE - 1);
+            self.evidence.truncate(MAX_EVIDENCE - 1);
             self.evidence.push(line);
         }
     }
@@ -499,7 +499,7 @@ impl Incident {
     pub fn add_prelude(&mut self, errors: Incident) {
         self.prelude.get_or_insert(errors.cause.subject);
         if let Some(first) = errors.evidence.into_iter().next() {
-            self.evidence.truncate(MOST_EVIDENCE - 1);
+            self.evidence.truncate(MAX_EVIDENCE - 1);
             self.evidence.insert(0, first);
         }
     }

@@ -20,7 +20,7 @@ use repair::Starts;
 use std::borrow::Cow;
 
 /// Beyond this many kinds of incident, the oldest are only counted.
-pub const MOST_KEPT: usize = 200;
+pub const MAX_KEPT: usize = 200;
 
 /// For this long, a fault that needs no repair is a warning. After that it is history.
 pub const RECENT_SECONDS: f64 = 3600.0;
@@ -53,7 +53,7 @@ pub enum Relevance {
     /// A GPU driver's line that matters only in a flood. It comes with a hash of its wording.
     InFlood(u64),
     /// A diagnosis can rest on it.
-    Telling,
+    Relevant,
 }
 
 /// The incidents of the lines that have been read.
@@ -143,9 +143,9 @@ impl Log {
             self.floods.judge(&mut message, text, line);
         }
         self.forget_refusals(&message, line);
-        if message.is_telling() {
+        if message.is_relevant() {
             self.add(message, line);
-            Relevance::Telling
+            Relevance::Relevant
         } else if message.unknown.is_some() {
             Relevance::InFlood(floods::wording(text))
         } else {
@@ -299,7 +299,7 @@ impl Log {
     }
 
     fn keep_open(&mut self, incident: Incident) {
-        if self.open.len() >= MOST_KEPT {
+        if self.open.len() >= MAX_KEPT {
             let oldest = self.open.remove(0);
             self.close(oldest);
         }
@@ -323,7 +323,7 @@ impl Log {
         if let Some(earlier) = known.find(|earlier| incident.repeats(earlier)) {
             return earlier.add_repeat(incident);
         }
-        if self.incidents.len() == MOST_KEPT {
+        if self.incidents.len() == MAX_KEPT {
             let is_minor = |old: &Incident| !old.needs_repair();
             let position = self.incidents.iter().position(is_minor).unwrap_or(0);
             self.left_out += self.incidents.remove(position).count();

@@ -114,7 +114,7 @@ impl Feeds {
 }
 
 /// A log that grows faster than it can be read must not hold up the samples.
-const MOST_TIME: Duration = Duration::from_millis(500);
+const MAX_TIME: Duration = Duration::from_millis(500);
 
 /// All events of the latest burst, including those that were reported before.
 pub struct Faults {
@@ -141,17 +141,17 @@ impl FaultWatch {
     }
 
     /// Lowers the findings on error counts that a reset has outdated.
-    pub fn excuse_old_counts(&self, snapshot: &mut Snapshot) {
+    pub fn downgrade_old_counts(&self, snapshot: &mut Snapshot) {
         if snapshot.worst_severity() == Severity::Critical
             && let Some(log) = self.log.so_far()
         {
-            findings::log::excuse_old_counts(&log, snapshot, false);
+            findings::log::downgrade_old_counts(&log, snapshot, false);
         }
     }
 
     /// Returns `None` unless there are new faults. `seconds` is the time in the recording.
     pub fn poll(&mut self, seconds: f64) -> Option<Faults> {
-        let look = self.log.look(&mut self.reader, Instant::now() + MOST_TIME);
+        let look = self.log.look(&mut self.reader, Instant::now() + MAX_TIME);
         if look.new_fault_lines.is_empty() {
             return None;
         }

@@ -218,7 +218,7 @@ impl<'a> Recorder<'a> {
         };
 
         if let Some(log) = &self.log {
-            log.excuse_old_counts(&mut snapshot);
+            log.downgrade_old_counts(&mut snapshot);
         }
         let mut writer = lock(&self.writer);
         writer.pace(Probe::Gpus, self.gpu_period, self.slack);

@@ -174,8 +174,8 @@ impl Sampling {
 
     fn is_host_due(&self, at: Ticks) -> bool {
         // Up to half a sample early is closer to the host's period than the next sample would be.
-        let least_gap = ticks((self.host_period - self.period / 2).as_secs_f64());
-        self.host_read_at.is_none_or(|then| at - then >= least_gap)
+        let min_gap = ticks((self.host_period - self.period / 2).as_secs_f64());
+        self.host_read_at.is_none_or(|then| at - then >= min_gap)
     }
 
     fn write(&mut self, at: Ticks, host: Option<HostCounters>, is_last: bool) {

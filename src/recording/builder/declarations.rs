@@ -48,7 +48,8 @@ impl ChosenFamily {
         self.living.remove(&pid);
     }
 
-    /// For a new start of the recorder. Exits before it went unseen, so the PIDs may be others' now.
+    /// For a new start of the recorder. Exits before it went unseen, so the PIDs may be others'
+    /// now.
     pub fn forget_living(&mut self) {
         self.living.clear();
     }

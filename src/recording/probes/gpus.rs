@@ -9,7 +9,7 @@ use crate::snapshot::panel::Metric;
 use crate::snapshot::process::{Identity, Process};
 use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessRow};
 use crate::snapshot::server::Server;
-use crate::snapshot::shares::holdings;
+use crate::snapshot::shares::billed_holders;
 use crate::units::ProcessId;
 use std::collections::BTreeMap;
 
@@ -107,7 +107,7 @@ fn record_gpu(gpu: &Gpu, set: Set<'_>) {
 
 /// What `report --by` needs to split the GPU's time and energy.
 fn record_holders(snapshot: &Snapshot, gpu: &Gpu, set: Set<'_>) {
-    let holdings = holdings(snapshot, gpu);
+    let holdings = billed_holders(snapshot, gpu);
     for holding in &holdings {
         // Without a process, the variant is what tells one holder from another.
         let (label, variant) = match holding.process {

@@ -15,7 +15,7 @@ const EARLIEST_FORMAT: &str = "is in the earliest format of cupti_profiler, whos
                                other things; record it again with a later release";
 
 /// A machine has no more GPUs than this, whatever a damaged file says.
-const MOST_GPUS: u64 = 256;
+const MAX_GPUS: u64 = 256;
 
 struct SampleCounts {
     kept: u64,
@@ -90,7 +90,7 @@ impl FrameReader {
             kept: decoding.unsigned(schema::decoding::SAMPLES_KEPT),
             lost: decoding.unsigned(schema::decoding::SAMPLES_LOST),
         };
-        if gpu < MOST_GPUS && counts.lost > 0 {
+        if gpu < MAX_GPUS && counts.lost > 0 {
             self.sample_counts.insert(gpu, counts);
         }
     }

@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 
 const MANIFEST: &str = "session_metadata.pb";
 const LARGEST_MANIFEST: u64 = 16 << 20;
-const MOST_PROBES: usize = 16;
+const MAX_PROBES: usize = 16;
 
 /// A profiler's run, and how far it has been read.
 pub struct Importer {
@@ -84,7 +84,7 @@ impl Importer {
         let manifest = ProtoMessage::parse(&bytes).unwrap_or_default();
         let folder = path.parent().unwrap_or(".".as_ref());
         let mut probes = Vec::new();
-        for entry in manifest.list(schema::manifest::PROBES).take(MOST_PROBES) {
+        for entry in manifest.list(schema::manifest::PROBES).take(MAX_PROBES) {
             if let Some(probe) = ProbeFile::new(entry, folder) {
                 builder.run.cost.probe(probe.kind.name()).hz =
                     entry.unsigned(schema::probe::HZ) as f64;

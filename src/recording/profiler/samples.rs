@@ -86,7 +86,7 @@ impl SampleLayout {
         }
     }
 
-    fn patience(&self) -> Ticks {
+    fn timeout(&self) -> Ticks {
         self.period * PERIODS_BEFORE_GAP + ticks(SLACK_SECONDS)
     }
 
@@ -97,7 +97,7 @@ impl SampleLayout {
             // over one and a half. One more tick allows for rounding.
             ProbeKind::Gpu => self.period * 3 / 2 + 1,
             // The host's rates are differences of counters, so a late one covers its delay.
-            _ => self.patience(),
+            _ => self.timeout(),
         }
     }
 }
@@ -145,7 +145,7 @@ struct LatestSample {
     kind: ProbeKind,
     at: Ticks,
     /// A longer silence ends the series. One GPU's samples may lag behind another's.
-    patience: Ticks,
+    timeout: Ticks,
 }
 
 /// Remembers the latest value of each series.
@@ -176,7 +176,7 @@ impl SampleReader {
             dram_bytes_per_second: peak(schema::gpu::DRAM_PEAK),
             pcie_bytes_per_second: peak(schema::gpu::PCIE_PEAK),
             nvlink_bytes_per_second: peak(schema::gpu::NVLINK_PEAK),
-            warps: gpu.unsigned(schema::gpu::MOST_WARPS) as f64,
+            warps: gpu.unsigned(schema::gpu::MAX_WARPS) as f64,
         };
         self.gpu_peaks
             .insert(gpu.unsigned(schema::gpu::INDEX), peaks);
@@ -298,7 +298,7 @@ impl SampleReader {
         let mut before = self.latest[series].replace(LatestSample {
             kind: layout.kind,
             at,
-            patience: layout.patience(),
+            timeout: layout.timeout(),
         });
         if let Some(stale) = before.take_if(|before| at - before.at > layout.longest_step()) {
             builder.close(series, stale.at);
@@ -320,7 +320,7 @@ impl SampleReader {
         }
         for (series, slot) in self.latest.iter_mut().enumerate() {
             if let Some(latest) = *slot
-                && reached[latest.kind as usize] - latest.at > latest.patience
+                && reached[latest.kind as usize] - latest.at > latest.timeout
             {
                 builder.close(series, latest.at);
                 *slot = None;

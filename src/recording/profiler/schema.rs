@@ -104,7 +104,7 @@ pub mod gpu {
     pub const DRAM_PEAK: u64 = 4;
     pub const PCIE_PEAK: u64 = 5;
     pub const NVLINK_PEAK: u64 = 6;
-    pub const MOST_WARPS: u64 = 7;
+    pub const MAX_WARPS: u64 = 7;
 }
 
 pub mod process {

@@ -33,7 +33,7 @@ impl Probe {
 struct Pace {
     period: Duration,
     /// A longer silence is a pause.
-    patience: Duration,
+    timeout: Duration,
     latest_sample: Option<Ticks>,
     /// Since the last cost line, like the bytes.
     samples: u64,
@@ -50,7 +50,7 @@ impl Paces {
     pub fn set_period(&mut self, probe: Probe, period: Duration, slack: Duration) {
         let pace = &mut self.by_probe[probe as usize];
         pace.period = period;
-        pace.patience = period * PERIODS_BEFORE_PAUSE + slack;
+        pace.timeout = period * PERIODS_BEFORE_PAUSE + slack;
     }
 
     /// Returns the time since the probe's last sample, if there is an earlier one.
@@ -70,7 +70,7 @@ impl Paces {
     pub fn has_any_paused(&self, now: Ticks) -> bool {
         self.by_probe.iter().any(|pace| {
             pace.latest_sample
-                .is_some_and(|latest| seconds(now - latest) > pace.patience.as_secs_f64())
+                .is_some_and(|latest| seconds(now - latest) > pace.timeout.as_secs_f64())
         })
     }
 

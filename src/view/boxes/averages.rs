@@ -1,6 +1,6 @@
 //! A GPU's averages in the live view.
 
-use super::charts::{MOST_TEMPERATURES, megahertz, named, watts};
+use super::charts::{MAX_TEMPERATURES, megahertz, named, watts};
 use crate::snapshot::gpu::{Gpu, MeanWindow, WINDOWS};
 use crate::units::{Bytes, short_age};
 use crate::view::line::{Line, Style, flow};
@@ -9,7 +9,7 @@ use crate::view::table::{ALWAYS_SHOWN, Column, lay_out};
 const WINDOW_WIDTH: usize = "15 min (14m so far)".len();
 const MEAN_WIDTH: usize = "100%".len();
 const BRIEF_GAP: usize = 3;
-const MOST_BRIEF_LINES: usize = 2;
+const MAX_BRIEF_LINES: usize = 2;
 
 /// A row of the table is a position in [`WINDOWS`].
 type WindowPosition = usize;
@@ -30,7 +30,7 @@ pub fn table(gpu: &Gpu, covered_seconds: f64, room: usize) -> Vec<Line> {
         mean_column(gpu, "GTT", gtt_rank, "gtt_used", size),
         mean_column(gpu, "power", 2, "power", watts),
     ];
-    let thermometers = gpu.working_thermometers().take(MOST_TEMPERATURES);
+    let thermometers = gpu.working_thermometers().take(MAX_TEMPERATURES);
     for (position, sensor) in thermometers.enumerate() {
         let is_main = position == 0 || sensor.label == "junction";
         let rank = if is_main { 3 } else { 5 };
@@ -104,7 +104,7 @@ pub fn brief(gpu: &Gpu, covered_seconds: f64, room: usize) -> Vec<Line> {
     ));
     entries.push(Line::dim(span));
     let mut lines = flow(entries, BRIEF_GAP, room);
-    lines.truncate(MOST_BRIEF_LINES);
+    lines.truncate(MAX_BRIEF_LINES);
     lines
 }
 

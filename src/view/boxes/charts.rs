@@ -7,7 +7,7 @@ use crate::units::{Bytes, short_age};
 use crate::view::line::{Line, Style};
 
 /// How many of a GPU's thermometers are shown. An Arc card has sixteen.
-pub const MOST_TEMPERATURES: usize = 4;
+pub const MAX_TEMPERATURES: usize = 4;
 
 pub const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 

@@ -9,9 +9,9 @@ const RULE_ENDS: usize = 4;
 /// Text in a rule has a space on each side.
 const RULE_PADDING: usize = 2;
 /// A section with fewer lines than this does without its summary.
-const LEAST_HEIGHT_FOR_SUMMARY: usize = 5;
+const MIN_HEIGHT_FOR_SUMMARY: usize = 5;
 /// A section with fewer lines than this does without its heading.
-const LEAST_HEIGHT_FOR_HEADING: usize = 3;
+const MIN_HEIGHT_FOR_HEADING: usize = 3;
 
 /// A titled part of the frame.
 #[derive(Default)]
@@ -62,7 +62,7 @@ impl Section {
     /// Makes room for the items in `height` lines. They lose their lines after the first, starting
     /// from the bottom, and then the summary and the heading may go.
     fn condense(&mut self, height: usize) {
-        let kept_summary_lines = usize::from(height >= LEAST_HEIGHT_FOR_SUMMARY);
+        let kept_summary_lines = usize::from(height >= MIN_HEIGHT_FOR_SUMMARY);
         while self.height() > height {
             let last_long = self.items.iter().rposition(|item| item.len() > 1);
             let excess = match last_long {
@@ -78,7 +78,7 @@ impl Section {
                 item.push(last_line.and(" …", Style::Plain));
             } else if self.summary.len() > kept_summary_lines {
                 self.summary.remove(0);
-            } else if self.heading.is_some() && height < LEAST_HEIGHT_FOR_HEADING {
+            } else if self.heading.is_some() && height < MIN_HEIGHT_FOR_HEADING {
                 self.heading = None;
             } else {
                 break;

@@ -1,6 +1,6 @@
 //! A section for one GPU: memory, load and sensors.
 
-use super::charts::{self, Fill, MOST_TEMPERATURES, VramSplit, megahertz, named, percent, watts};
+use super::charts::{self, Fill, MAX_TEMPERATURES, VramSplit, megahertz, named, percent, watts};
 use super::frame::Section;
 use super::{Averages, Detail, Layout, averages};
 use crate::snapshot::Snapshot;
@@ -17,7 +17,7 @@ const READING_GAP: usize = 3;
 /// Between the entries of the legend, and between the sparklines.
 const CHART_GAP: usize = 2;
 /// A kind of memory with less than this is left out of the legend.
-const LEAST_IN_LEGEND: Bytes = Bytes::mib(1);
+const MIN_IN_LEGEND: Bytes = Bytes::mib(1);
 
 pub fn section(snapshot: &Snapshot, gpu: &Gpu, layout: Layout<'_>, room: usize) -> Section {
     let room = room - LABEL_WIDTH;
@@ -174,13 +174,13 @@ fn legend(gpu: &Gpu) -> Vec<Line> {
         fill.draw(1).and(format!(" {size} {name}"), Style::Dim)
     };
     let mut entries = Vec::new();
-    if split.compute >= LEAST_IN_LEGEND {
+    if split.compute >= MIN_IN_LEGEND {
         entries.push(entry(Fill::COMPUTE, split.compute, "compute"));
     }
-    if split.graphics >= LEAST_IN_LEGEND {
+    if split.graphics >= MIN_IN_LEGEND {
         entries.push(entry(Fill::GRAPHICS, split.graphics, "graphics"));
     }
-    if split.unattributed >= LEAST_IN_LEGEND {
+    if split.unattributed >= MIN_IN_LEGEND {
         entries.push(entry(
             Fill::UNATTRIBUTED,
             split.unattributed,
@@ -210,7 +210,7 @@ fn temperatures(gpu: &Gpu) -> Vec<Line> {
     let mut entries = Vec::new();
     for (position, sensor) in gpu.working_thermometers().enumerate() {
         // One place is kept for the hottest.
-        let is_among_first = position < MOST_TEMPERATURES - 1;
+        let is_among_first = position < MAX_TEMPERATURES - 1;
         if is_among_first || sensor.is_hot() || Some(sensor.channel) == hottest {
             let mut entry = Line::dim(format!("{} ", sensor.name())).then(charts::celsius(sensor));
             if let Some(limit) = sensor.critical {

@@ -18,7 +18,7 @@ const MEMORY_WIDTH: usize = "17.2 / 24.0 GiB".len();
 const TREND_WIDTHS: RangeInclusive<usize> = 8..=20;
 const MEAN_WIDTH: usize = " 100%".len();
 /// More users than this are counted.
-const MOST_USERS: usize = 2;
+const MAX_USERS: usize = 2;
 const USER_WIDTH: usize = 16;
 const OWNER_WIDTH: usize = 14;
 
@@ -164,7 +164,7 @@ fn users(gpu: &&Gpu) -> Line {
     } else {
         (user_names(&owners), "user")
     };
-    if names.len() > MOST_USERS {
+    if names.len() > MAX_USERS {
         Line::plain(counted(names.len(), noun))
     } else {
         Line::plain(names.join(","))

@@ -9,7 +9,7 @@ use crate::view::theme::{severity_style, severity_symbol};
 
 /// If more remarks than this have the same code, the first is shown and the rest are counted.
 /// Warnings are always shown in full.
-const MOST_ALIKE: usize = 2;
+const MAX_ALIKE: usize = 2;
 const ENOUGH_LINES: usize = 2;
 const NOTHING: &str = "Nothing to report.";
 
@@ -38,7 +38,7 @@ pub(super) fn section(snapshot: &Snapshot, room: usize) -> Section {
         let mut message = finding.message.clone();
         if finding.severity == Severity::Info {
             let alike = count_alike(snapshot, finding);
-            if alike > MOST_ALIKE {
+            if alike > MAX_ALIKE {
                 message += &format!(" ({} more like this.)", alike - 1);
                 counted_codes.push(finding.code);
             }

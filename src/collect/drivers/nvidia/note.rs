@@ -2,7 +2,7 @@
 
 use super::direct::Direct;
 use super::merge::Answer;
-use super::smi::Said;
+use super::smi::SmiOutput;
 use crate::collect::drivers::nvidia::troubles::{DriverTrouble, SmiTrouble};
 use crate::kernel::nvidia::report::{CardReport, ProcessReport, Quantity};
 use crate::kernel::nvidia::smi::Table;
@@ -11,10 +11,10 @@ use crate::units::Bytes;
 use crate::wire::json_reader::Value;
 use crate::wire::json_writer::{With, Writer, each};
 
-pub fn write_smi(out: &mut Writer, said: &Said) {
+pub fn write_smi(out: &mut Writer, output: &SmiOutput) {
     let mut status = None;
     let mut message = None;
-    let trouble = said.trouble.as_ref().map(|trouble| match trouble {
+    let trouble = output.trouble.as_ref().map(|trouble| match trouble {
         SmiTrouble::NotInstalled => "not-installed",
         SmiTrouble::NotAllowed => "not-allowed",
         SmiTrouble::WouldWake => "would-wake",
@@ -32,22 +32,22 @@ pub fn write_smi(out: &mut Writer, said: &Said) {
             "failed"
         }
     });
-    let table = &said.gpus;
+    let table = &output.gpus;
     let lines = Vec::from_iter([&table.fields].into_iter().chain(&table.rows));
     out.fields(&[
         ("smi_trouble", &trouble),
         ("smi_status", &status),
         ("smi_message", &message),
         ("smi_gpus", &lines),
-        ("smi_apps", &each(said.processes.iter(), write_process)),
+        ("smi_apps", &each(output.processes.iter(), write_process)),
         (
             "smi_more",
-            &each(said.absent.iter().chain(&said.rare), write_card),
+            &each(output.absent.iter().chain(&output.rare), write_card),
         ),
     ]);
 }
 
-pub fn read_smi(note: Value<'_>) -> Said {
+pub fn read_smi(note: Value<'_>) -> SmiOutput {
     let message = note.get("smi_message").name().unwrap_or_default();
     let trouble = note
         .get("smi_trouble")
@@ -64,7 +64,7 @@ pub fn read_smi(note: Value<'_>) -> Said {
             },
         });
     let mut lines = note.get("smi_gpus").items().filter_map(Value::string);
-    Said {
+    SmiOutput {
         trouble,
         gpus: Table {
             fields: lines.next().unwrap_or_default(),
@@ -76,7 +76,7 @@ pub fn read_smi(note: Value<'_>) -> Said {
             .filter_map(read_process)
             .collect(),
         absent: note.get("smi_more").items().map(read_card).collect(),
-        ..Said::default()
+        ..SmiOutput::default()
     }
 }
 
@@ -102,18 +102,18 @@ pub fn write_driver(out: &mut Writer, direct: &Direct) {
 }
 
 pub fn read_driver(note: Value<'_>, direct: &mut Direct) {
-    let said = note.get("nvidia_driver");
+    let output = note.get("nvidia_driver");
     direct.answer = Answer {
-        version: said.get("version").name(),
-        cards: said.get("cards").items().map(read_card).collect(),
-        processes: said
+        version: output.get("version").name(),
+        cards: output.get("cards").items().map(read_card).collect(),
+        processes: output
             .get("processes")
             .items()
             .filter_map(read_process)
             .collect(),
         read_at: None,
     };
-    let cause = |key| said.get(key).name();
+    let cause = |key| output.get(key).name();
     let is_missing = direct.answer.version.is_none();
     direct.trouble = cause("not_asked")
         .map(DriverTrouble::NotAsked)

@@ -35,7 +35,7 @@ impl VendorSource for NvidiaSource {
             Platform::Gvisor => &card::DRIVER,
         };
         let reports = [
-            self.smi.said.answer().cards,
+            self.smi.output.answer().cards,
             self.direct.answer.cards.clone(),
         ]
         .concat();
@@ -70,7 +70,7 @@ impl VendorSource for NvidiaSource {
     fn finish(&mut self, round: &Round<'_>, sample: &mut Sample) {
         self.await_answers(round, &mut sample.problems);
         let mut with_whole_list = Vec::new();
-        if self.smi.said.trouble.is_none() {
+        if self.smi.output.trouble.is_none() {
             with_whole_list.push(Source::NvidiaSmi);
         }
         if matches!(
@@ -80,14 +80,14 @@ impl VendorSource for NvidiaSource {
             with_whole_list.push(Source::Driver);
         }
         let answers = Answers {
-            smi: &self.smi.said.answer(),
+            smi: &self.smi.output.answer(),
             driver: &self.direct.answer,
-            is_smi_late: matches!(self.smi.said.trouble, Some(SmiTrouble::Slow { .. })),
+            is_smi_late: matches!(self.smi.output.trouble, Some(SmiTrouble::Slow { .. })),
             with_whole_list,
         };
         merge::into_sample(&answers, sample, round.lanes.root().has_live_proc());
         sample.source_troubles.push(Box::new(NvidiaTroubles {
-            smi: self.smi.said.trouble.clone(),
+            smi: self.smi.output.trouble.clone(),
             driver: self.direct.trouble.clone(),
             choice: round.config.nvidia,
         }));
@@ -123,7 +123,7 @@ impl VendorSource for NvidiaSource {
     }
 
     fn write_note(&self, out: &mut Writer) {
-        note::write_smi(out, &self.smi.said);
+        note::write_smi(out, &self.smi.output);
         note::write_driver(out, &self.direct);
     }
 }
@@ -138,7 +138,7 @@ impl NvidiaSource {
         let wants_smi = choice != NvidiaChoice::Driver;
         if let Some(value) = round.note {
             if wants_smi {
-                self.smi.said = note::read_smi(value);
+                self.smi.output = note::read_smi(value);
             }
             if wants_driver {
                 note::read_driver(value, &mut self.direct);
@@ -172,8 +172,8 @@ impl NvidiaSource {
 
     fn await_answers(&mut self, round: &Round<'_>, problems: &mut Vec<Problem>) {
         self.smi.finish(round);
-        let said = &self.smi.said;
-        if said.trouble.is_none() && !said.gpus.rows.is_empty() {
+        let output = &self.smi.output;
+        if output.trouble.is_none() && !output.gpus.rows.is_empty() {
             self.direct.call_off_sensors();
         }
         self.direct.finish(round, problems);

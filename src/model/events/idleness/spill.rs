@@ -6,7 +6,7 @@ use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::BUSY_PERCENT;
 use crate::units::{Bytes, span};
 
-const LEAST_MEMORY: Bytes = Bytes::gib(2);
+const MIN_MEMORY: Bytes = Bytes::gib(2);
 const WINDOW_SECONDS: f64 = 90.0;
 /// Over the window, the GPU's mean load must be under this.
 const LOW_LOAD_PERCENT: f64 = 15.0;
@@ -45,7 +45,7 @@ impl Spill {
     }
 
     pub fn observe(&mut self, reading: &GpuReading<'_>, job: &GpuJob<'_>) -> Option<Event> {
-        if self.is_done || job.memory < LEAST_MEMORY {
+        if self.is_done || job.memory < MIN_MEMORY {
             return None;
         }
         let cpu_percent = job.identity.cpu_percent?;

@@ -6,7 +6,7 @@ use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::IDLE_PERCENT;
 use crate::units::{Bytes, span};
 
-const LEAST_MEMORY: Bytes = Bytes::gib(1);
+const MIN_MEMORY: Bytes = Bytes::gib(1);
 const STALL_SECONDS: f64 = 600.0;
 
 /// The rule for `stalled`, for one job.
@@ -19,7 +19,7 @@ pub struct Stall {
 impl Stall {
     pub fn observe(&mut self, reading: &GpuReading<'_>, job: &GpuJob<'_>) -> Option<Event> {
         let has_work = matches!(job.role, JobRole::Program | JobRole::ServerWithRequests);
-        if reading.load_percent > IDLE_PERCENT || job.memory < LEAST_MEMORY || !has_work {
+        if reading.load_percent > IDLE_PERCENT || job.memory < MIN_MEMORY || !has_work {
             *self = Stall::default();
             return None;
         }

@@ -12,7 +12,7 @@ const ROOM_FOR_A_LAYER: Bytes = Bytes::gib(2);
 /// A GPU with less than this share free counts as taken.
 const MOSTLY_TAKEN: f64 = 0.25;
 const SMALLEST_HOLDER: Bytes = Bytes::mib(256);
-const MOST_HOLDERS: usize = 3;
+const MAX_HOLDERS: usize = 3;
 /// A server leaves about this much of a GPU unused.
 const HEADROOM: Bytes = Bytes::gib(1);
 /// No GTT limit is proposed that would leave the rest of the machine less than this.
@@ -104,7 +104,7 @@ fn rivals<'a>(case: &Case<'a>, gpus: &[&Gpu]) -> Vec<Rival<'a>> {
         }
     }
     rivals.sort_by_key(|rival| Reverse(rival.memory));
-    rivals.truncate(MOST_HOLDERS);
+    rivals.truncate(MAX_HOLDERS);
     rivals
 }
 

@@ -60,9 +60,9 @@ impl Cursor {
     /// Scrolls as little as brings the selected row into sight.
     pub fn scroll(&mut self, rows_in_sight: usize, row_count: usize) {
         self.rows_in_sight = rows_in_sight;
-        let least_top = (self.position + 1).saturating_sub(rows_in_sight.max(1));
+        let min_top = (self.position + 1).saturating_sub(rows_in_sight.max(1));
         let last_full_page = row_count.saturating_sub(rows_in_sight);
-        self.top = self.top.min(last_full_page).clamp(least_top, self.position);
+        self.top = self.top.min(last_full_page).clamp(min_top, self.position);
     }
 }
 

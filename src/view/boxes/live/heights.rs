@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 /// A section keeps the greatest height that it needed for this many seconds.
 const SETTLE_SECONDS: f64 = 60.0;
 /// Optional sections are dropped before any section is cut to fewer lines than this.
-const LEAST_USEFUL_HEIGHT: usize = 3;
+const MIN_USEFUL_HEIGHT: usize = 3;
 
 /// How many lines each section gets.
 #[derive(Default)]
@@ -71,7 +71,7 @@ pub fn squeeze(sections: &mut Vec<SizedSection>, rows: usize) {
         else {
             break;
         };
-        if surplus(roomiest) > 0 || roomiest.height > LEAST_USEFUL_HEIGHT {
+        if surplus(roomiest) > 0 || roomiest.height > MIN_USEFUL_HEIGHT {
             roomiest.height -= 1;
         } else if let Some(position) = last_optional {
             sections.remove(position);

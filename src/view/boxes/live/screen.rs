@@ -21,7 +21,7 @@ const CHART_ROWS: [usize; 4] = [11, 9, 7, 5];
 /// Charts take no more than this share of the window.
 const CHART_SHARE_OF_WINDOW: usize = 4;
 /// Enough for the first two hints of any page. The clock gives way to them.
-const LEAST_ROOM_FOR_HINTS: usize = 23;
+const MIN_ROOM_FOR_HINTS: usize = 23;
 
 /// The state of the full-screen view.
 pub struct Screen {
@@ -113,8 +113,8 @@ impl Screen {
         };
         squeeze(&mut arrangement.sections, rows);
         // In a tiny window, a question and the hints matter more than the sections.
-        let least_sections = usize::from(message.is_none());
-        while arrangement.sections.len() > least_sections
+        let min_sections = usize::from(message.is_none());
+        while arrangement.sections.len() > min_sections
             && frame_height(&arrangement.sections, |sized| sized.height) > rows
         {
             arrangement.sections.pop();
@@ -127,7 +127,7 @@ impl Screen {
 
         let clock = host_and_time(&self.shown.snapshot);
         let beside_clock = room.saturating_sub(clock.width() + frame::MARGINS + 1);
-        let room_for_hints = beside_clock.max(LEAST_ROOM_FOR_HINTS);
+        let room_for_hints = beside_clock.max(MIN_ROOM_FOR_HINTS);
         let footer = Footer {
             hints: prompts::hints(&self.controls, room_for_hints),
             clock,

@@ -27,7 +27,7 @@ use crate::os::lanes::Task;
 use crate::os::reader::{Problem, ReadError, Reader};
 use crate::os::reason;
 use crate::snapshot::gpu::Presence;
-use one_card::{Patience, Question, Reply};
+use one_card::{Question, Reply, WaitLimit};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -105,7 +105,7 @@ impl Direct {
             Some(Err(cause)) => return self.trouble = Some(DriverTrouble::NoFigures(cause)),
             Some(Ok(listing)) => listing,
         };
-        let patience = Patience {
+        let wait_limit = WaitLimit {
             until: round
                 .deadlines
                 .scan
@@ -120,7 +120,7 @@ impl Direct {
                 release: listing.release,
                 with_processes: round.with_processes,
                 in_pid_namespace: round.host.in_pid_namespace,
-                patience: patience.clone(),
+                wait_limit: wait_limit.clone(),
             };
             asking.cards.push(round.lanes.start(move |reader| {
                 if is_started {

@@ -8,7 +8,7 @@ use crate::kernel::nvidia::loads::Loads;
 use crate::kernel::nvidia::procfs::Release;
 use crate::kernel::nvidia::report::{CardReport, ProcessReport, Quantity, RESET};
 use crate::kernel::nvidia::requests::cards::ListedCard;
-use crate::kernel::nvidia::requests::{self, MOST_PIDS_IN_A_REQUEST, Status, Workload};
+use crate::kernel::nvidia::requests::{self, MAX_PIDS_IN_A_REQUEST, Status, Workload};
 use crate::os::device_calls::{CallError, DriverCalls};
 use crate::snapshot::gpu::Presence;
 use crate::units::Pid;
@@ -89,7 +89,7 @@ fn fill(
 
     let card = &mut reply.card;
     reply.sensor_gap = page
-        .and_then(|page| page.add_to(card, session, &question.patience))
+        .and_then(|page| page.add_to(card, session, &question.wait_limit))
         .err();
     card.set(
         Quantity::BusyPercent,
@@ -147,12 +147,12 @@ pub struct Question {
     pub release: Release,
     pub with_processes: bool,
     pub in_pid_namespace: bool,
-    pub patience: Patience,
+    pub wait_limit: WaitLimit,
 }
 
 /// How long to wait for the firmware to fill the page.
 #[derive(Clone)]
-pub struct Patience {
+pub struct WaitLimit {
     pub until: Instant,
     /// Set when nvidia-smi has given the same readings.
     pub is_called_off: Arc<AtomicBool>,
@@ -184,7 +184,7 @@ pub fn list_processes(
         }
     }
     let mut processes = Vec::new();
-    for pids in Vec::from_iter(is_compute.keys().copied()).chunks(MOST_PIDS_IN_A_REQUEST) {
+    for pids in Vec::from_iter(is_compute.keys().copied()).chunks(MAX_PIDS_IN_A_REQUEST) {
         let answer = session
             .control(view.subdevice, requests::pid_memory(pids))
             .ok();

@@ -1,6 +1,6 @@
 //! A card's sensors, from the page that its firmware shares.
 
-use super::one_card::Patience;
+use super::one_card::WaitLimit;
 use super::session::{Session, View};
 use crate::collect::drivers::nvidia::card;
 use crate::kernel::nvidia::branches::{self, PageLayout};
@@ -46,7 +46,7 @@ impl Page {
         &self,
         card: &mut CardReport,
         session: &Session<'_>,
-        patience: &Patience,
+        wait_limit: &WaitLimit,
     ) -> Result<(), String> {
         loop {
             let copies = Copies {
@@ -59,7 +59,7 @@ impl Page {
                 copies.add_to(card, &self.layout);
                 return Ok(());
             }
-            if patience.is_called_off.load(Relaxed) || Instant::now() >= patience.until {
+            if wait_limit.is_called_off.load(Relaxed) || Instant::now() >= wait_limit.until {
                 copies.add_to(card, &self.layout);
                 return Err("the firmware did not report them in time".into());
             }

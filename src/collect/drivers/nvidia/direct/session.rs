@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const PADDED_ALLOCATION: usize = 256;
 /// Outside the ranges in which the driver chooses handles itself.
 const FIRST_HANDLE: u32 = 0x6770_0000;
-const MOST_CLASSES: u32 = 1024;
+const MAX_CLASSES: u32 = 1024;
 
 /// Why the driver did not answer a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -145,7 +145,7 @@ impl<'a> Session<'a> {
         let count = self
             .control(device, requests::classes(0))?
             .u32_at(0)
-            .min(MOST_CLASSES);
+            .min(MAX_CLASSES);
         let mut list = Block::zeroed(4 * count as usize);
         self.control_with(device, requests::classes(count), Some(&mut list))?;
         Ok(list.words_at(0, count))

@@ -1,5 +1,5 @@
 use super::fake::{DESKTOP, FakeDriver, GPU_ID, TRAINER};
-use super::one_card::{Patience, Question, Reply};
+use super::one_card::{Question, Reply, WaitLimit};
 use super::{list_cards, one_card};
 use crate::kernel::nvidia::report::Quantity::*;
 use crate::os::device_calls::CallError;
@@ -14,7 +14,7 @@ fn question(driver: &mut FakeDriver) -> Question {
         release: listing.release,
         with_processes: true,
         in_pid_namespace: false,
-        patience: Patience {
+        wait_limit: WaitLimit {
             until: Instant::now() + Duration::from_secs(5),
             is_called_off: Default::default(),
         },

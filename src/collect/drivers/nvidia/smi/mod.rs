@@ -28,7 +28,7 @@ const OLDEST_SHOWN: Duration = Duration::from_secs(300);
 
 /// What it said, in the form in which a capture keeps it.
 #[derive(Default)]
-pub struct Said {
+pub struct SmiOutput {
     pub gpus: Table,
     pub processes: Vec<ProcessReport>,
     /// The cards that have no row.
@@ -39,7 +39,7 @@ pub struct Said {
     pub read_at: Option<Instant>,
 }
 
-impl Said {
+impl SmiOutput {
     pub fn answer(&self) -> Answer {
         let mut cards = self.gpus.cards();
         cards.extend(self.absent.iter().chain(&self.rare).cloned());
@@ -55,7 +55,7 @@ impl Said {
 /// Runs nvidia-smi, and keeps its latest answer.
 #[derive(Default)]
 pub struct Smi {
-    pub said: Said,
+    pub output: SmiOutput,
     program: Option<Arc<Program>>,
     /// The fields that it accepted last time.
     gpu_fields: Option<String>,
@@ -168,9 +168,9 @@ impl Smi {
         }
         runs.are_late = true;
         self.runs = Some(runs);
-        match self.said.read_at.zip(self.slow_duration) {
+        match self.output.read_at.zip(self.slow_duration) {
             Some((read_at, took)) if read_at.elapsed() < OLDEST_SHOWN => {
-                self.said.trouble = Some(SmiTrouble::Slow {
+                self.output.trouble = Some(SmiTrouble::Slow {
                     took,
                     age: read_at.elapsed(),
                 })
@@ -180,9 +180,9 @@ impl Smi {
     }
 
     pub fn give_up(&mut self, trouble: Option<SmiTrouble>) {
-        self.said = Said {
+        self.output = SmiOutput {
             trouble,
-            ..Said::default()
+            ..SmiOutput::default()
         };
         self.rare_asked_at = None;
     }
@@ -208,7 +208,7 @@ impl Smi {
         self.gpu_fields = Some(outcome.table.fields.clone());
 
         let absent = absence::explain(round, &outcome);
-        let mut rare = std::mem::take(&mut self.said.rare);
+        let mut rare = std::mem::take(&mut self.output.rare);
         if outcome.table.rows.is_empty() {
             rare.clear();
             self.rare_asked_at = None;
@@ -221,7 +221,7 @@ impl Smi {
                 .collect();
             self.rare_asked_at = Some(runs.started_at);
         }
-        self.said = Said {
+        self.output = SmiOutput {
             trouble: remaining_trouble(
                 trouble,
                 &outcome,

@@ -1,13 +1,13 @@
 //! How one gpuwho tells later ones that it is stuck on a file, with nothing on disk.
 //!
-//! A notice has two parts, and both last exactly as long as the stuck thread does, even after the
+//! A marker has two parts, and both last exactly as long as the stuck thread does, even after the
 //! rest of its process has ended.
 //!
 //! - The thread's name says which file it reads, and since when. Only its own process can set that.
 //! - A shared lock on one byte of the root folder says which thread to look at, so that a healthy
 //!   machine costs one question and no search. Anybody can take such a lock, so it proves nothing.
 //!
-//! A program that gpuwho runs inherits such a lock. Its notice is that it was killed and is still
+//! A program that gpuwho runs inherits such a lock. Its marker is that it was killed and is still
 //! there.
 
 use super::byte_locks::{self, LockOwner};
@@ -54,7 +54,7 @@ impl RootIdentity {
     }
 }
 
-/// A notice of this process. Dropping it withdraws it.
+/// A marker of this process. Dropping it withdraws it.
 pub struct Posted {
     name_file: String,
     usual_name: Vec<u8>,
@@ -88,9 +88,9 @@ impl Drop for Posted {
     }
 }
 
-/// The notice of another gpuwho of the same user.
+/// The marker of another gpuwho of the same user.
 #[derive(Clone)]
-pub struct Notice {
+pub struct HangMarker {
     thread: u32,
     root: RootIdentity,
     claim: Claim,
@@ -112,7 +112,7 @@ struct StuckThread {
     is_killed: bool,
 }
 
-impl Notice {
+impl HangMarker {
     pub fn is_about(&self, path: &str) -> bool {
         self.root.digest(path) == self.claim.digest
     }
@@ -121,11 +121,11 @@ impl Notice {
         read_thread(self.thread).is_some_and(|thread| thread.claim == self.claim)
     }
 
-    fn of_thread(thread: u32, root: RootIdentity) -> Option<Notice> {
+    fn of_thread(thread: u32, root: RootIdentity) -> Option<HangMarker> {
         let StuckThread { claim, is_killed } = read_thread(thread)?;
         let now_ticks = ticks_before_now(Duration::ZERO);
         let ticks = now_ticks.wrapping_sub(claim.since_ticks) % values_in(TIME_DIGITS);
-        Some(Notice {
+        Some(HangMarker {
             thread,
             root,
             claim,
@@ -135,14 +135,14 @@ impl Notice {
     }
 }
 
-pub fn find(root: &Root) -> Vec<Notice> {
+pub fn find(root: &Root) -> Vec<HangMarker> {
     let Some(folder) = open_folder(root.path()) else {
         return Vec::new();
     };
-    let notice_of = |thread| Notice::of_thread(thread, RootIdentity::of(&folder)?);
+    let marker_of = |thread| HangMarker::of_thread(thread, RootIdentity::of(&folder)?);
     threads_pointed_to(&folder)
         .into_iter()
-        .filter_map(notice_of)
+        .filter_map(marker_of)
         .collect()
 }
 
@@ -200,7 +200,7 @@ fn read_thread(thread: u32) -> Option<StuckThread> {
     parse_status(&status, own_user())
 }
 
-/// `None` unless the thread is wholly `user`'s and bears a notice.
+/// `None` unless the thread is wholly `user`'s and bears a marker.
 fn parse_status(status: &str, user: u32) -> Option<StuckThread> {
     // A stopped thread may have come back from its read, and had no chance to say so.
     let is_stopped = field(status, "State:\t")?.starts_with(['T', 't']);
@@ -290,19 +290,19 @@ mod tests {
     }
 
     #[test]
-    fn a_notice_is_found_under_its_root_until_it_is_withdrawn() {
+    fn a_marker_is_found_under_its_root_until_it_is_withdrawn() {
         let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let [root, other_root] = [0, 1].map(|index| Root::open(folders[index].path()).unwrap());
         let thread = rustix::thread::gettid().as_raw_nonzero().get() as u32;
         let posted = Posted::new(&root, thread, "sys/a", Duration::from_secs(3)).unwrap();
         assert!(find(&other_root).is_empty());
-        let notices = find(&root);
-        assert_eq!(notices.len(), 1);
-        assert!(notices[0].is_about("sys/a") && !notices[0].is_about("sys/b"));
-        assert!((2..30).contains(&notices[0].waited.as_secs()));
-        assert!(notices[0].still_stands() && !notices[0].is_abandoned);
+        let markers = find(&root);
+        assert_eq!(markers.len(), 1);
+        assert!(markers[0].is_about("sys/a") && !markers[0].is_about("sys/b"));
+        assert!((2..30).contains(&markers[0].waited.as_secs()));
+        assert!(markers[0].still_stands() && !markers[0].is_abandoned);
         drop(posted);
-        assert!(!notices[0].still_stands());
+        assert!(!markers[0].still_stands());
         assert!(find(&root).is_empty());
     }
 

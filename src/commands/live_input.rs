@@ -7,7 +7,7 @@ use crate::os::lock;
 use crate::os::messages::{Message, Request};
 use crate::os::terminal::WindowSize;
 use crate::os::worker::Front;
-use crate::pipeline::errands::Errands;
+use crate::pipeline::tasks::Tasks;
 use crate::view::boxes::live::controls::Action;
 use crate::view::boxes::live::keys::{Decoder, Key, Waiting};
 use crate::view::boxes::live::screen::{Picture, Screen};
@@ -33,7 +33,7 @@ pub struct Session {
 
 struct Shared {
     front: Front,
-    errands: Errands,
+    tasks: Tasks,
     /// From `--width`.
     fixed_width: Option<usize>,
     screen: Mutex<Screen>,
@@ -47,16 +47,16 @@ impl Session {
         settings: &Settings,
         mut screen: Screen,
         first: Picture,
-        errands: Errands,
+        tasks: Tasks,
         front: &Front,
     ) -> Session {
-        if !errands.can_signal() {
+        if !tasks.can_signal() {
             screen.controls.signal_obstacle =
                 Some("Signals are off: under a copied --root, the PIDs are not this machine's.");
         }
         let shared = Arc::new(Shared {
             front: front.clone(),
-            errands,
+            tasks,
             fixed_width: settings.width,
             screen: Mutex::new(screen),
             decoder: Mutex::default(),
@@ -110,13 +110,13 @@ impl Shared {
     /// Waits for one request, and answers it.
     fn answer_requests(&self, deadline: Instant) {
         let mut decoder = lock(&self.decoder);
-        let patience = match decoder.waiting() {
+        let timeout = match decoder.waiting() {
             Waiting::Briefly => AFTER_ESCAPE,
             Waiting::ForSlowLink => ON_SLOW_LINK,
             Waiting::ForEndOfPaste => AFTER_PASTE,
             Waiting::Forever => LONG_TIME,
         };
-        let keys = match self.front.wait(deadline.min(Instant::now() + patience)) {
+        let keys = match self.front.wait(deadline.min(Instant::now() + timeout)) {
             None => Vec::from_iter(decoder.give_up()),
             Some(Request::Typed(bytes)) => decoder.feed_all(&bytes),
             Some(Request::Resize(size)) => return self.resize(size),
@@ -146,11 +146,11 @@ impl Shared {
             None => {}
             Some(Action::Quit) => self.front.send(Message::Quit),
 
-            Some(Action::FindParents(pid)) => screen.controls.parents = self.errands.parents(pid),
+            Some(Action::FindParents(pid)) => screen.controls.parents = self.tasks.parents(pid),
             Some(Action::Signal(request)) => {
-                let outcome =
-                    self.errands
-                        .signal(request.process, request.signal, &request.mention);
+                let outcome = self
+                    .tasks
+                    .signal(request.process, request.signal, &request.mention);
                 screen.controls.notice = Some(outcome);
             }
         }

@@ -1,4 +1,4 @@
-//! What the live view's keys need from the machine. Each errand runs apart from the readings and
+//! What the live view's keys need from the machine. Each task runs apart from the readings and
 //! is waited for only briefly, so that a key is answered whatever hangs.
 
 use super::Pipeline;
@@ -15,22 +15,22 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const LONGEST_WAIT: Duration = Duration::from_millis(70);
-const MOST_PARENTS: usize = 12;
+const MAX_PARENTS: usize = 12;
 
 /// Does what a key asks for, under a deadline.
-pub struct Errands {
+pub struct Tasks {
     root: Arc<Root>,
 }
 
 impl Pipeline {
-    pub fn errands(&self) -> Errands {
-        Errands {
+    pub fn tasks(&self) -> Tasks {
+        Tasks {
             root: self.lanes.root().clone(),
         }
     }
 }
 
-impl Errands {
+impl Tasks {
     /// The PIDs of a copy are not this machine's.
     pub fn can_signal(&self) -> bool {
         self.root.has_live_proc()
@@ -39,15 +39,15 @@ impl Errands {
     /// Such as `bash (PID 7)`, from the parent up.
     pub fn parents(&self, pid: Pid) -> Vec<String> {
         let root = self.root.clone();
-        let errand = move || read_parents(&mut Reader::unwatched(root), pid);
-        briefly(Box::new(errand)).unwrap_or(vec!["(/proc does not answer)".into()])
+        let task = move || read_parents(&mut Reader::unwatched(root), pid);
+        briefly(Box::new(task)).unwrap_or(vec!["(/proc does not answer)".into()])
     }
 
     /// Returns a sentence on how it went. `mention` names the process in it.
     pub fn signal(&self, id: ProcessId, signal: &'static str, mention: &str) -> String {
         let root = self.root.clone();
-        let errand = move || Vec::from_iter(send(&root, id, signal).err().map(why_not_sent));
-        match briefly(Box::new(errand)).as_deref() {
+        let task = move || Vec::from_iter(send(&root, id, signal).err().map(why_not_sent));
+        match briefly(Box::new(task)).as_deref() {
             Some([]) => format!("Sent SIG{signal} to {mention}."),
             Some([why, ..]) => format!("Nothing was sent to {mention}: {why}."),
             None => format!("{mention} cannot be read now. It gets SIG{signal} as soon as it can."),
@@ -77,7 +77,7 @@ fn why_not_sent(errno: Errno) -> String {
 
 fn read_parents(reader: &mut Reader, mut pid: Pid) -> Vec<String> {
     let mut lineage = Vec::new();
-    while lineage.len() <= MOST_PARENTS
+    while lineage.len() <= MAX_PARENTS
         && let Some(file) = reader
             .bytes(&ProcessFolder::new(pid), "stat")
             .ok()
@@ -90,13 +90,13 @@ fn read_parents(reader: &mut Reader, mut pid: Pid) -> Vec<String> {
     lineage.into_iter().skip(1).collect()
 }
 
-fn briefly(errand: Box<dyn FnOnce() -> Vec<String> + Send>) -> Option<Vec<String>> {
+fn briefly(task: Box<dyn FnOnce() -> Vec<String> + Send>) -> Option<Vec<String>> {
     let answer = Arc::new(Mutex::new(None));
-    let errands_answer = answer.clone();
+    let tasks_answer = answer.clone();
     let waiter = thread::current();
     let started = crate::os::spawn(Box::new(move || {
-        let lines = errand();
-        *lock(&errands_answer) = Some(lines);
+        let lines = task();
+        *lock(&tasks_answer) = Some(lines);
         waiter.unpark();
     }));
     if let Err(error) = started {

@@ -1,7 +1,7 @@
 //! A process beside a recorded command that tells whether a signal was for gpuwho alone.
 //!
 //! The kernel does not say whether a signal was sent to one process, to its group, or to a whole
-//! cgroup one by one. The witness shares the group and the cgroup, and nobody has a reason to
+//! cgroup one by one. The signal probe shares the group and the cgroup, and nobody has a reason to
 //! single it out, so what reaches it has reached the command too.
 
 use super::signals::{self, Blocked, Caught, Sender, Signal};
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 /// A service manager or a scheduler signals one process after another, and may take this long.
 const TIME_TO_REACH_ALL: Duration = Duration::from_millis(100);
-/// A witness that takes longer has probably been stopped.
+/// A signal probe that takes longer has probably been stopped.
 const USUAL_ANSWER: Duration = Duration::from_millis(500);
 const LATEST_ANSWER: Duration = Duration::from_secs(3);
 const WATCH_EVERY: Duration = Duration::from_millis(50);
@@ -24,15 +24,15 @@ const WATCH_EVERY: Duration = Duration::from_millis(50);
 const WATCH: u8 = 0xff;
 const REST: u8 = 0;
 
-/// The witness's ends of the pipes, until it has been started.
-pub struct WitnessEnds {
+/// The signal probe's ends of the pipes, until it has been started.
+pub struct SignalProbeEnds {
     questions: OwnedFd,
     answers: OwnedFd,
     front: Pid,
 }
 
-/// The front's handle on the witness.
-pub struct Witness {
+/// The front's handle on the signal probe.
+pub struct SignalProbe {
     questions: OwnedFd,
     answers: OwnedFd,
     /// Known once it has reported for duty.
@@ -40,27 +40,27 @@ pub struct Witness {
     serial: u8,
 }
 
-impl Witness {
-    pub fn prepare() -> io::Result<(Witness, WitnessEnds)> {
+impl SignalProbe {
+    pub fn prepare() -> io::Result<(SignalProbe, SignalProbeEnds)> {
         let (questions_out, questions_in) = pipe_with(PipeFlags::CLOEXEC)?;
         let (answers_out, answers_in) = pipe_with(PipeFlags::CLOEXEC)?;
-        // A stopped witness must not block the front.
+        // A stopped signal probe must not block the front.
         io::ioctl_fionbio(&questions_in, true)?;
-        let witness = Witness {
+        let probe = SignalProbe {
             questions: questions_in,
             answers: answers_out,
             pid: None,
             serial: 0,
         };
-        let ends = WitnessEnds {
+        let ends = SignalProbeEnds {
             questions: questions_out,
             answers: answers_in,
             front: process::getpid(),
         };
-        Ok((witness, ends))
+        Ok((probe, ends))
     }
 
-    /// Waits until it has started. The front must have dropped the [`WitnessEnds`].
+    /// Waits until it has started. The front must have dropped the [`SignalProbeEnds`].
     pub fn greet(&mut self) {
         let pid = self.receive(LATEST_ANSWER).map(i32::from_le_bytes);
         self.pid = pid.and_then(Pid::from_raw);
@@ -71,7 +71,7 @@ impl Witness {
             .is_some_and(|pid| pid.as_raw_pid() == caught.sender)
     }
 
-    /// Whether the same sender's signal has reached the witness. `None` if it does not answer.
+    /// Whether the same sender's signal has reached the signal probe. `None` if it does not answer.
     pub(super) fn has_seen(&mut self, caught: Caught) -> Option<bool> {
         self.ask(caught.signal.as_raw() as u8, caught.sender)?;
         self.answer(USUAL_ANSWER).or_else(|| {
@@ -80,7 +80,7 @@ impl Witness {
         })
     }
 
-    /// Runs `suspend`, during which the witness continues the front as soon as `command` runs
+    /// Runs `suspend`, during which the signal probe continues the front as soon as `command` runs
     /// again. A stopped process cannot notice that for itself.
     pub(super) fn watching(&mut self, command: Pid, suspend: &dyn Fn()) {
         self.ask(WATCH, command.as_raw_pid());
@@ -97,22 +97,22 @@ impl Witness {
     }
 
     /// Skips late answers to earlier questions.
-    fn answer(&self, patience: Duration) -> Option<bool> {
+    fn answer(&self, timeout: Duration) -> Option<bool> {
         loop {
-            let [serial, has_seen, ..] = self.receive(patience)?;
+            let [serial, has_seen, ..] = self.receive(timeout)?;
             if serial == self.serial {
                 return Some(has_seen != 0);
             }
         }
     }
 
-    fn receive(&self, patience: Duration) -> Option<[u8; 4]> {
-        worker::first_readable(&[self.answers.as_fd()], Some(Instant::now() + patience))?;
+    fn receive(&self, timeout: Duration) -> Option<[u8; 4]> {
+        worker::first_readable(&[self.answers.as_fd()], Some(Instant::now() + timeout))?;
         let mut bytes = [0; 4];
         (io::read(&self.answers, &mut bytes) == Ok(bytes.len())).then_some(bytes)
     }
 
-    /// The question fails if the witness has gone, and its PID may then be another process's.
+    /// The question fails if the signal probe has gone, and its PID may then be another process's.
     fn signal(&self, signal: Signal) -> Option<Pid> {
         let pid = self.pid?;
         io::write(&self.questions, &[REST; 6]).ok()?;
@@ -121,7 +121,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for SignalProbe {
     /// The front has adopted it by now, and leaves no zombie for a container without an init.
     fn drop(&mut self) {
         if let Some(pid) = self.signal(Signal::KILL) {
@@ -130,7 +130,7 @@ impl Drop for Witness {
     }
 }
 
-impl WitnessEnds {
+impl SignalProbeEnds {
     pub fn descriptors(&self) -> [RawFd; 2] {
         [self.questions.as_raw_fd(), self.answers.as_raw_fd()]
     }

@@ -10,7 +10,7 @@ use crate::units::{Pid, Uid};
 
 /// A living process that stands for its pod or job.
 #[derive(Clone)]
-pub struct Witness {
+pub struct Member {
     pub pid: Pid,
     pub cgroup: Cgroup,
     pub uid: Option<Uid>,
@@ -18,7 +18,7 @@ pub struct Witness {
     pub claimed: Vec<usize>,
 }
 
-impl Witness {
+impl Member {
     /// A new process under the same PID is hardly in the same cgroup.
     pub fn is_still_there(&self, reader: &mut Reader) -> bool {
         let file = reader.bytes(&ProcessFolder::new(self.pid), "cgroup");
@@ -34,11 +34,11 @@ impl Witness {
 /// The jobs and pods for which a process is looked for.
 pub struct Wanted<'a> {
     pub slurm_jobs: bool,
-    /// The UIDs of the pods that have no witness yet.
+    /// The UIDs of the pods that have no member yet.
     pub pods: Vec<&'a str>,
 }
 
-pub fn search(reader: &mut Reader, pids: &[Pid], mut wanted: Wanted<'_>, found: &mut Vec<Witness>) {
+pub fn search(reader: &mut Reader, pids: &[Pid], mut wanted: Wanted<'_>, found: &mut Vec<Member>) {
     for &pid in pids {
         if !wanted.slurm_jobs && wanted.pods.is_empty() {
             return;
@@ -48,15 +48,15 @@ pub fn search(reader: &mut Reader, pids: &[Pid], mut wanted: Wanted<'_>, found: 
         if !wanted.may_be_in(file) {
             continue;
         }
-        let mut witness = Witness {
+        let mut member = Member {
             pid,
             cgroup: cgroup::parse(file),
             uid: None,
             claimed: Vec::new(),
         };
-        let own = &witness.cgroup;
+        let own = &member.cgroup;
         if own.slurm_job().is_some() {
-            witness.claimed = reader.in_group(memory_lock(), |reader| {
+            member.claimed = reader.in_group(memory_lock(), |reader| {
                 let variables = reader.environment(&folder).unwrap_or_default();
                 slurm::claimed_gpus(variables, own.slurm_step.as_deref())
             });
@@ -66,16 +66,16 @@ pub fn search(reader: &mut Reader, pids: &[Pid], mut wanted: Wanted<'_>, found: 
                     .iter()
                     .any(|other| other.cgroup == *own && other.claimed.contains(number))
             };
-            if witness.claimed.iter().all(is_known) {
-                witness.claimed.clear();
+            if member.claimed.iter().all(is_known) {
+                member.claimed.clear();
             }
         }
         let pod_count = wanted.pods.len();
-        wanted.pods.retain(|uid| !witness.is_in_pod(uid));
-        if !witness.claimed.is_empty() || wanted.pods.len() < pod_count {
+        wanted.pods.retain(|uid| !member.is_in_pod(uid));
+        if !member.claimed.is_empty() || wanted.pods.len() < pod_count {
             let status = reader.head(&folder, "status").map(process::status);
-            witness.uid = status.unwrap_or_default().uid;
-            found.push(witness);
+            member.uid = status.unwrap_or_default().uid;
+            found.push(member);
         }
     }
 }
