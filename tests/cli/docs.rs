@@ -75,3 +75,39 @@ fn the_example_of_a_recording_opens() {
         json!({"notes": [], "series": [{"mean": 53}], "marks": [{"at": 0.15}]}),
     );
 }
+
+#[test]
+fn every_link_in_the_manual_leads_to_a_page_and_a_heading() {
+    let pages = std::fs::read_dir(repository().join("docs")).unwrap();
+    let pages = pages.map(|page| format!("docs/{}", page.unwrap().file_name().display()));
+    for page in pages
+        .filter(|page| page.ends_with(".md"))
+        .chain(["README.md".into()])
+    {
+        let folder = if page == "README.md" { "" } else { "docs/" };
+        for link in read(&page).split("](").skip(1) {
+            let link = link.split(')').next().unwrap();
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            if link.starts_with("http") || link.ends_with(".png") {
+                continue;
+            }
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                format!("{folder}{file}")
+            };
+            let text = read(&target);
+            let slug = |heading: &str| {
+                let is_kept = |letter: &char| letter.is_alphanumeric() || " -_".contains(*letter);
+                String::from_iter(heading.to_lowercase().chars().filter(is_kept)).replace(' ', "-")
+            };
+            let mut headings = text
+                .lines()
+                .filter_map(|line| line.strip_prefix('#')?.split_once(' '));
+            assert!(
+                anchor.is_empty() || headings.any(|(_, heading)| slug(heading) == anchor),
+                "{page} links to {link}"
+            );
+        }
+    }
+}

@@ -1,5 +1,5 @@
 //! The note in a capture, which holds what a tree of files cannot: who took it and when, what was
-//! denied or hung, and what the vendors' own interfaces said (docs/capture.md).
+//! denied or hung, and what the vendors' own interfaces said (docs/doctor.md).
 
 use super::allocations;
 use crate::collect::sample::{HungRead, Sample};

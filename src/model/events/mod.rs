@@ -1,4 +1,4 @@
-//! Detects events by comparing one snapshot after another. docs/events.md lists the rules.
+//! Detects events by comparing one snapshot after another. docs/findings.md lists the rules.
 
 mod attachments;
 mod eviction;

@@ -52,8 +52,6 @@ function processOf(run, { pid, at }) {
   return holders.findLast((process) => process.start <= at) ?? holders[0];
 }
 
-
-
 /**
  * The keys of the process and the GPU that an event is about.
  * @type {(run: Run, event: RunEvent) => string[]}

@@ -1,4 +1,4 @@
-//! NVIDIA's part of a capture's note: what nvidia-smi and the driver said (docs/capture.md).
+//! NVIDIA's part of a capture's note: what nvidia-smi and the driver said (docs/doctor.md).
 
 use super::direct::Direct;
 use super::merge::Answer;
