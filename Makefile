@@ -3,6 +3,7 @@ CARGO ?= cargo
 PCI_IDS ?= /usr/share/misc/pci.ids
 ARCH := $(shell uname -m)
 BINARY := target/gpuwho
+SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
 SHARE = $(DESTDIR)$(PREFIX)/share
 
 .PHONY: build demo test bless bench install dist gpu-ids unicode-tables clean
@@ -28,7 +29,7 @@ bench: build
 		python3 -B tests/bench/main.py $(BINARY) target/unpaced/gpuwho $(PARTS)
 
 # Under sudo there may be no Rust, so a binary that is up to date is taken as it is.
-$(BINARY): Cargo.toml Cargo.lock $(shell find src -type f)
+$(BINARY): $(SOURCES)
 	@$(MAKE) --no-print-directory build
 
 install: $(BINARY)
@@ -39,10 +40,11 @@ install: $(BINARY)
 	$(BINARY) generate zsh | install -Dm644 /dev/stdin "$(SHARE)/zsh/site-functions/_gpuwho"
 	$(BINARY) generate fish | install -Dm644 /dev/stdin "$(SHARE)/fish/vendor_completions.d/gpuwho.fish"
 
-dist:
-	src/build-static x86_64 dist/gpuwho-x86_64
-	src/build-static aarch64 dist/gpuwho-aarch64
+dist: dist/gpuwho-x86_64 dist/gpuwho-aarch64
 	cd dist && sha256sum gpuwho-* > SHA256SUMS
+
+dist/gpuwho-%: $(SOURCES)
+	src/build-static $* $@
 
 gpu-ids:
 	python3 tests/tools/gpu_ids.py $(PCI_IDS) > src/kernel/gpu.ids.new

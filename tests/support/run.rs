@@ -6,7 +6,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_gpuwho");
+/// CI names the released file, which is then tested in place of the one that cargo has built.
+pub const BINARY: &str = match option_env!("GPUWHO_BINARY") {
+    Some(released) => released,
+    None => env!("CARGO_BIN_EXE_gpuwho"),
+};
 
 #[derive(Debug)]
 pub struct Ran {
