@@ -114,7 +114,7 @@ fn describe(reader: &mut Reader, folder: &str, comm: &[u8], stat: Option<Stat>) 
     // Anyone can give a file a daemon's name, but not run it under one of the system's accounts.
     info.is_daemon = daemons::is_daemon(executable) && info.owner.is_system_account();
     if !info.serves_the_machine() {
-        add(
+        add_labels(
             reader,
             folder,
             &program,
@@ -151,7 +151,7 @@ const MAX_ANCESTORS: usize = 4;
 const NOTEBOOK_KERNELS: [&str; 2] = ["ipykernel_launcher", "ipykernel"];
 
 /// `program` is the first word of its command line.
-pub fn add(
+fn add_labels(
     reader: &mut Reader,
     folder: &str,
     program: &str,

@@ -463,7 +463,7 @@ impl Reader {
     }
 }
 
-const LIMIT: usize = 4 * 1024 * 1024;
+const LARGE_FILE_LIMIT: usize = 4 * 1024 * 1024;
 
 /// Files that are one long line, and may outgrow a reader's buffer.
 impl Reader {
@@ -473,7 +473,7 @@ impl Reader {
             let file = reader.root().open_file(path)?;
             let mut content = Vec::new();
             let mut piece = [0; 8192];
-            while content.len() <= LIMIT {
+            while content.len() <= LARGE_FILE_LIMIT {
                 match io::retry_on_intr(|| io::read(&file, &mut piece))? {
                     0 => return Ok(content),
                     count => content.extend_from_slice(&piece[..count]),

@@ -168,7 +168,7 @@ impl Pipeline {
 }
 
 /// Firmware adds to its counters about once a millisecond.
-const PAUSE: Duration = Duration::from_millis(100);
+const THROTTLE_PAUSE: Duration = Duration::from_millis(100);
 
 const DEVICES_ONLY: Plan = Plan {
     processes: ProcessScan::Skip,
@@ -187,7 +187,7 @@ impl Pipeline {
         if !has_counters || snapshot.has_rates || took > self.config.timeout / 4 {
             return;
         }
-        std::thread::sleep(PAUSE);
+        std::thread::sleep(THROTTLE_PAUSE);
         let second = self.collect(&DEVICES_ONLY).snapshot;
         for gpu in &mut snapshot.gpus {
             if gpu.sensors.throttle.is_none()

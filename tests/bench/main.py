@@ -12,10 +12,11 @@ from pathlib import Path
 
 import kernel_log
 import nvidia
-import recording
 import scanning
 import weeks
 from measure import MIB, figure, heading, missed
+
+import recording
 
 HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parent.parent

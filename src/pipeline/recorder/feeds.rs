@@ -114,7 +114,7 @@ impl Feeds {
 }
 
 /// A log that grows faster than it can be read must not hold up the samples.
-const MAX_TIME: Duration = Duration::from_millis(500);
+const MAX_LOG_TIME: Duration = Duration::from_millis(500);
 
 /// All events of the latest burst, including those that were reported before.
 pub struct Faults {
@@ -151,7 +151,9 @@ impl FaultWatch {
 
     /// Returns `None` unless there are new faults. `seconds` is the time in the recording.
     pub fn poll(&mut self, seconds: f64) -> Option<Faults> {
-        let look = self.log.look(&mut self.reader, Instant::now() + MAX_TIME);
+        let look = self
+            .log
+            .look(&mut self.reader, Instant::now() + MAX_LOG_TIME);
         if look.new_fault_lines.is_empty() {
             return None;
         }
