@@ -1,6 +1,7 @@
 //! Everything that touches the system, and all `unsafe` code. Nothing here knows about GPUs.
 #![allow(unsafe_code)]
 
+mod allocator;
 mod byte_locks;
 pub mod child;
 pub mod clock;

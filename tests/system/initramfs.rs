@@ -60,5 +60,10 @@ fn it_works_in_an_initramfs() {
         step("replayed-snapshot").json()["devices"],
         snapshot["devices"]
     );
-    assert_eq!(step("replayed-holders").out, step("holders").out);
+    let warning =
+        "gpuwho: --root is a copy, so these PIDs are not this machine's; do not kill them\n";
+    assert_eq!(
+        step("replayed-holders").out,
+        warning.to_string() + &step("holders").out
+    );
 }

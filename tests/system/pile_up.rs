@@ -68,6 +68,6 @@ fn nvidia_smi_is_not_started_while_an_earlier_one_cannot_be_killed() {
     );
     let hanging = "python3 $HANG $ROOT/wedged 60 sh $ROOT/script";
     let out = isolated(&machine, hanging).ran().out;
-    assert_eq!(out.matches("nvidia-smi").count(), 3, "{out}");
+    assert_eq!(out.matches("[nvidia-smi]").count(), 3, "{out}");
     assert_contains(out, "new: 0\n");
 }

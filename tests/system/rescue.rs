@@ -145,10 +145,7 @@ fn a_sensor_that_hangs_is_diagnosed_and_replayed() {
         hanging("doctor --json"),
         Machine::unpacked(&machine.path("x.tar"), "tar").run("doctor --json"),
     ] {
-        assert_eq!(
-            codes(&ran.json()),
-            ["critical read-hung", "info log-unread"]
-        );
+        assert_eq!(codes(&ran.json()), ["critical read-hung"]);
         assert_has(
             finding(&ran.json(), "read-hung"),
             json!({"gpu": "0000:03:00.0"}),

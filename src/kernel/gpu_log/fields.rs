@@ -15,8 +15,11 @@ pub struct Program {
 }
 
 pub fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
-    let (_, rest) = text.split_once(start)?;
-    Some(rest)
+    // To search for a whole string, the standard library first builds tables, which takes longer
+    // than
+    // a short line does.
+    let mut candidates = text.match_indices(start.chars().next()?);
+    candidates.find_map(|(at, _)| text[at..].strip_prefix(start))
 }
 
 pub fn before<'a>(text: &'a str, end: &str) -> Option<&'a str> {
@@ -88,7 +91,11 @@ fn pci_address(text: &str) -> Option<String> {
     }
     let words = text.split([' ', '(', ')']);
     words
-        .map(|word| word.trim_start_matches("PCI:").trim_end_matches([':', ',']))
+        .map(|word| {
+            word.strip_prefix("PCI:")
+                .unwrap_or(word)
+                .trim_end_matches([':', ','])
+        })
         .filter(|word| has_shape_of_address(word))
         .find_map(|word| pci::address(word.as_bytes()))
         .or_else(|| address_from_gpu_id(text))
@@ -127,7 +134,7 @@ fn named(name: Option<&str>, pid: &str) -> Option<Program> {
 /// `pid=7, name=game,`
 fn in_xid(text: &str) -> Option<Program> {
     let pid = first_word(after(text, ", pid=")?);
-    let name = after(text, ", name=").and_then(|rest| before(rest, ","));
+    let name = after(text, ", name=").and_then(|rest| Some(rest.split_once(',')?.0));
     named(name, pid)
 }
 

@@ -186,7 +186,9 @@ struct NumberedReport<'a> {
 impl NumberedReport<'_> {
     fn fatality(&self) -> Fatality {
         let lower = self.details.to_ascii_lowercase();
-        if ["nonfatal", "non-fatal", "non fatal", "non_fatal"]
+        if !lower.contains("fatal") {
+            Fatality::Unstated
+        } else if ["nonfatal", "non-fatal", "non fatal", "non_fatal"]
             .iter()
             .any(|word| lower.contains(word))
         {

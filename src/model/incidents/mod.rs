@@ -365,7 +365,8 @@ impl Log {
 
 /// Without the colours that `dmesg --color=always` and `script` leave in a saved log.
 fn plain_text(line: &[u8]) -> Cow<'_, str> {
-    let line = String::from_utf8_lossy(line);
+    // The strict check is several times as fast, and nearly always passes.
+    let line = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::from);
     if !line.contains('\x1b') {
         return line;
     }
