@@ -14,7 +14,7 @@ pub const SECONDS_PER_HOUR: u64 = 60 * SECONDS_PER_MINUTE;
 pub const SECONDS_PER_DAY: u64 = 24 * SECONDS_PER_HOUR;
 
 /// PIDs are reused, so it takes the start time too to name a process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProcessId {
     pub pid: Pid,
     /// In the kernel's clock ticks since boot.
@@ -220,6 +220,15 @@ pub fn span(seconds: f64) -> String {
             format!("{minutes}m{:02}s", rounded % SECONDS_PER_MINUTE)
         }
         _ => short_age(seconds.round()),
+    }
+}
+
+/// As [`span`], for a time that is said in a sentence: `5 s`, `0.5 s`.
+pub fn rough_span(seconds: f64) -> String {
+    match seconds {
+        ..0.95 => format!("{seconds:.1} s"),
+        ..59.5 => format!("{seconds:.0} s"),
+        _ => span(seconds),
     }
 }
 

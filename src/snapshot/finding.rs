@@ -195,6 +195,16 @@ pub enum Cause {
     LoaderCpu,
     /// The job waits for a disk or a network file system.
     Storage,
+    /// A quota, an affinity mask or other programs leave the job too few CPUs.
+    CpuLimit,
+    /// The job's own thread cannot hand out work faster.
+    MainThread,
+    /// One rank takes longer for each step than the others.
+    Straggler,
+    /// A GPU holds its clocks down.
+    Throttled,
+    /// Another job works on the same GPU.
+    SharedGpu,
     /// NVIDIA's library and its kernel module have different versions.
     VersionMismatch,
     /// gpuwho has reached its limit of open files.
@@ -204,7 +214,12 @@ pub enum Cause {
 }
 
 impl Cause {
-    const ALL: [Cause; 5] = [
+    const ALL: [Cause; 10] = [
+        Cause::CpuLimit,
+        Cause::MainThread,
+        Cause::Straggler,
+        Cause::Throttled,
+        Cause::SharedGpu,
         Cause::LoaderCpu,
         Cause::Storage,
         Cause::VersionMismatch,
@@ -216,6 +231,11 @@ impl Cause {
         match self {
             Cause::LoaderCpu => "loader-cpu",
             Cause::Storage => "storage",
+            Cause::CpuLimit => "cpu-limit",
+            Cause::MainThread => "main-thread",
+            Cause::Straggler => "straggler",
+            Cause::Throttled => "throttled",
+            Cause::SharedGpu => "shared-gpu",
             Cause::VersionMismatch => "version-mismatch",
             Cause::OutOfDescriptors => "out-of-descriptors",
             Cause::Timeout => "timeout",

@@ -16,6 +16,7 @@ pub mod owner;
 pub mod panel;
 pub mod process;
 pub mod process_figures;
+pub mod progress;
 pub mod sensors;
 pub mod server;
 pub mod shares;

@@ -21,6 +21,8 @@ pub struct ProcessInfo {
     pub task: Option<String>,
     /// Its number in a distributed job.
     pub rank: Option<u32>,
+    /// Empty unless it has a rank.
+    pub world: World,
     /// The base name of its working folder.
     pub folder: Option<String>,
     /// Python's `multiprocessing` started it.
@@ -34,7 +36,23 @@ pub struct ProcessInfo {
     pub is_daemon: bool,
 }
 
+/// The distributed job that a rank belongs to, as its variables say.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct World {
+    /// How many ranks there are on all machines.
+    pub size: Option<u32>,
+    /// How many there are on this one.
+    pub local_size: Option<u32>,
+    /// All of its ranks have the same.
+    pub id: Option<u64>,
+}
+
 impl ProcessInfo {
+    /// PyTorch gives the workers of a data loader this name.
+    pub fn is_loader_worker(&self) -> bool {
+        self.name == "pt_data_worker"
+    }
+
     /// Whether it keeps GPUs open for the machine's sake, and not for work of its own.
     pub fn serves_the_machine(&self) -> bool {
         self.is_system || self.is_daemon

@@ -9,6 +9,19 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
     expand_up_to(list, MAX_NAMES)
 }
 
+/// The reverse, for numbers alone: `0-3,6`. Two in a row are not a range.
+pub fn compress(numbers: impl Iterator<Item = u32>) -> String {
+    let mut numbers = Vec::from_iter(numbers);
+    numbers.sort();
+    let runs = numbers
+        .chunk_by(|one, next| next - one == 1)
+        .map(|run| match run {
+            [first, _, .., last] => format!("{first}-{last}"),
+            _ => Vec::from_iter(run.iter().map(u32::to_string)).join(","),
+        });
+    Vec::from_iter(runs).join(",")
+}
+
 fn expand_up_to(list: &str, max_names: usize) -> Result<Vec<String>, String> {
     let too_many = || format!("it stands for over {max_names} names");
     let mut names = Vec::new();
