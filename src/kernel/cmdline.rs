@@ -51,6 +51,12 @@ pub fn is_spawned_by_multiprocessing(cmdline: &[u8]) -> bool {
         && arguments(cmdline).any(|argument| argument.starts_with(b"from multiprocessing."))
 }
 
+/// Whether such a child only tracks resources for the others.
+pub fn serves_multiprocessing(cmdline: &[u8]) -> bool {
+    arguments(cmdline)
+        .any(|argument| argument.starts_with(b"from multiprocessing.resource_tracker"))
+}
+
 /// The command name, completed from the command line if the kernel cut it.
 pub fn full_name(comm: &[u8], cmdline: &[u8]) -> String {
     if let Some(name) = arguments(cmdline).next().and_then(windows_program) {

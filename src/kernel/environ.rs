@@ -2,7 +2,9 @@
 //! function here takes only named variables, and only a harmless part of each.
 
 use super::cmdline::{arguments, base_name};
+use crate::snapshot::process::World;
 use crate::text::bytes::number;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// Jupyter gives each kernel the path of its notebook in this.
 pub const NOTEBOOK: &str = "JPY_SESSION_NAME";
@@ -36,6 +38,45 @@ pub fn rank(environ: &[u8]) -> Option<u32> {
     of_launchers.find_map(number_in).or_else(of_slurm)
 }
 
+/// What the variables say of the whole distributed job.
+pub fn world(environ: &[u8]) -> World {
+    let first_of = |names: &[&str]| {
+        names
+            .iter()
+            .find_map(|name| number(variable(environ, name)?))
+    };
+    // Some launchers take any address, so it only ever goes into a digest.
+    let names = [
+        "MASTER_ADDR",
+        "MASTER_PORT",
+        "TORCHELASTIC_RUN_ID",
+        "PMIX_NAMESPACE",
+        "SLURM_JOB_ID",
+        "SLURM_STEP_ID",
+    ];
+    let values = names.map(|name| variable(environ, name));
+    World {
+        size: first_of(&[
+            "WORLD_SIZE",
+            "OMPI_COMM_WORLD_SIZE",
+            "MV2_COMM_WORLD_SIZE",
+            "PMI_SIZE",
+            "SLURM_STEP_NUM_TASKS",
+        ]),
+        local_size: first_of(&[
+            "LOCAL_WORLD_SIZE",
+            "OMPI_COMM_WORLD_LOCAL_SIZE",
+            "MPI_LOCALNRANKS",
+        ]),
+        id: values.iter().any(Option::is_some).then(|| digest(values)),
+    }
+}
+
+/// Tells whether two processes have the same text, without keeping it.
+pub fn digest(text: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(text)
+}
+
 /// The name of the notebook's file.
 pub fn notebook(environ: &[u8]) -> Option<&[u8]> {
     Some(base_name(variable(environ, NOTEBOOK)?)).filter(|name| !name.is_empty())
@@ -61,7 +102,7 @@ mod tests {
     #[test]
     fn survives_mutation() {
         crate::fuzz::check(&["RANK=1\0JPY_SESSION_NAME=/a/b.ipynb\0"], |bytes| {
-            (rank(bytes), notebook(bytes).is_some())
+            (rank(bytes), world(bytes), notebook(bytes).is_some())
         });
     }
 }

@@ -32,6 +32,23 @@ pub fn proc_hides_processes(line: &[u8]) -> Option<bool> {
     Some(contains(line, b"hidepid=") && !is_switched_off)
 }
 
+/// Where a file system is mounted, and its type.
+pub struct Mount {
+    pub folder: String,
+    pub kind: String,
+}
+
+/// From a line of `mountinfo`.
+pub fn mount(line: &[u8]) -> Option<Mount> {
+    let mut columns = words(line).skip(4);
+    let folder = clean_name(columns.next()?).replace("\\040", " ");
+    let kind = columns.skip_while(|column| *column != b"-").nth(1)?;
+    Some(Mount {
+        folder,
+        kind: clean_name(kind),
+    })
+}
+
 /// One line of `/etc/passwd`.
 #[derive(Debug)]
 pub struct PasswdEntry {
@@ -94,7 +111,11 @@ mod tests {
                 "a:x:1:1::/:",
             ],
             |bytes| {
-                let about_processes = (proc_hides_processes(bytes), passwd_entry(bytes));
+                let about_processes = (
+                    proc_hides_processes(bytes),
+                    passwd_entry(bytes),
+                    mount(bytes).is_some(),
+                );
                 (
                     meminfo(bytes),
                     uptime_seconds(bytes),

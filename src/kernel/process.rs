@@ -3,7 +3,7 @@
 
 use super::fdinfo::size;
 use crate::snapshot::activity::IoBytes;
-use crate::text::bytes::{field, lines, number, split, words};
+use crate::text::bytes::{before, field, hex, lines, number, split, words};
 use crate::units::{Bytes, Pid, Uid};
 
 /// The fields of `stat` that gpuwho uses.
@@ -15,6 +15,8 @@ pub struct Stat {
     pub cpu_ticks: u64,
     /// The same, of all children that it has waited for.
     pub reaped_ticks: u64,
+    /// Page faults of both kinds.
+    pub faults: u64,
     pub threads: u32,
     /// Since boot. With the PID it identifies a process.
     pub start_ticks: u64,
@@ -50,8 +52,10 @@ pub fn stat(bytes: &[u8]) -> Option<StatFile<'_>> {
     let parent = number(fields.next()?)?;
     // Skips the process group, the session, the terminal and its group.
     let flags: u64 = number(fields.nth(4)?).unwrap_or_default();
-    // Skips four counts of faults.
-    let user_ticks: u64 = number(fields.nth(4)?)?;
+    // Each count of faults is followed by that of its children.
+    let minor_faults: u64 = number(fields.next()?).unwrap_or_default();
+    let major_faults = number(fields.nth(1)?).unwrap_or_default();
+    let user_ticks: u64 = number(fields.nth(1)?)?;
     let system_ticks = number(fields.next()?)?;
     let reaped_user_ticks: u64 = number(fields.next()?)?;
     let reaped_system_ticks = number(fields.next()?)?;
@@ -68,6 +72,7 @@ pub fn stat(bytes: &[u8]) -> Option<StatFile<'_>> {
         parent,
         cpu_ticks: user_ticks.checked_add(system_ticks)?,
         reaped_ticks: reaped_user_ticks.checked_add(reaped_system_ticks)?,
+        faults: minor_faults.saturating_add(major_faults),
         threads,
         start_ticks,
         resident_pages,
@@ -128,6 +133,21 @@ pub fn is_inside_module(stack: &[u8], module: &str) -> bool {
     })
 }
 
+/// Where the first page of a file is mapped.
+pub struct MappedFile<'a> {
+    pub address: u64,
+    pub path: &'a [u8],
+}
+
+/// `None` for any other line of `maps`.
+pub fn start_of_file(line: &[u8]) -> Option<MappedFile<'_>> {
+    let mut columns = words(line);
+    let address = hex(before(columns.next()?, b'-'))?;
+    let offset = hex(columns.nth(1)?)?;
+    let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+    (offset == 0).then_some(MappedFile { address, path })
+}
+
 /// The path on a line of `maps`, if it lies under `/dev`.
 pub fn mapped_device(line: &[u8]) -> Option<&[u8]> {
     const PATH_COLUMN: usize = 5;
@@ -147,6 +167,7 @@ mod tests {
     #[test]
     fn a_name_may_hold_brackets_and_newlines() {
         let expected = Stat {
+            faults: 10,
             state: 'D',
             parent: 7,
             cpu_ticks: 60,
@@ -203,6 +224,7 @@ mod tests {
                 status(bytes),
                 io(bytes),
                 mapped_device(bytes).is_some(),
+                start_of_file(bytes).is_some(),
                 is_inside_module(bytes, "a"),
             )
         });

@@ -36,6 +36,22 @@ pub fn listener(row: &[u8]) -> Option<Listener> {
 }
 
 /// Reads `0100007F:2CAA`, or the same with an IPv6 address.
+/// One end of a TCP connection.
+pub struct Connection {
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub inode: u64,
+}
+
+pub fn connection(row: &[u8]) -> Option<Connection> {
+    let mut columns = words(row).skip(1);
+    Some(Connection {
+        local: socket_address(columns.next()?)?,
+        remote: socket_address(columns.next()?)?,
+        inode: number(columns.nth(6)?)?,
+    })
+}
+
 fn socket_address(column: &[u8]) -> Option<SocketAddr> {
     const IPV4_DIGITS: usize = 8;
     const IPV6_DIGITS: usize = 32;
@@ -83,6 +99,8 @@ mod tests {
                 None
             ]
         );
-        crate::fuzz::check(&ROWS, |bytes| (listener(bytes), inode(bytes)));
+        crate::fuzz::check(&ROWS, |bytes| {
+            (listener(bytes), connection(bytes), inode(bytes))
+        });
     }
 }

@@ -16,6 +16,7 @@ pub mod holds;
 pub mod journal;
 pub mod lanes;
 pub mod lines;
+pub mod memory;
 pub mod messages;
 pub mod network;
 
