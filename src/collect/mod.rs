@@ -21,6 +21,7 @@ mod pacing;
 mod polling;
 pub mod process_table;
 pub mod processes;
+pub mod progress;
 pub mod request;
 pub mod sample;
 mod scan;

@@ -78,8 +78,12 @@ fn read(reader: &mut Reader, pid: Pid) -> Option<ProcessSample> {
 
 fn describe(reader: &mut Reader, folder: &str, comm: &[u8], stat: Option<Stat>) -> ProcessSample {
     let mut info = ProcessInfo::default();
+    let mut command_digest = 0;
+    let mut serves_multiprocessing = false;
     let program = reader.in_group(memory_lock(), |reader| {
         let line = reader.head(folder, "cmdline").unwrap_or_default();
+        command_digest = environ::digest(line);
+        serves_multiprocessing = cmdline::serves_multiprocessing(line);
         info.name = cmdline::full_name(comm, line);
         info.script = cmdline::script(line).map(|script| clean_name(script.name));
         info.is_spawned = cmdline::is_spawned_by_multiprocessing(line);
@@ -125,6 +129,8 @@ fn describe(reader: &mut Reader, folder: &str, comm: &[u8], stat: Option<Stat>) 
     ProcessSample {
         info,
         program,
+        command_digest,
+        serves_multiprocessing,
         is_private,
         stat,
         read_at: None,
@@ -165,6 +171,9 @@ fn add_labels(
     reader.in_group(memory_lock(), |reader| {
         let variables = reader.environment(folder).unwrap_or_default();
         info.rank = environ::rank(variables);
+        if info.rank.is_some() {
+            info.world = environ::world(variables);
+        }
         // Every program that a notebook starts inherits its name, but a script has a better one.
         let script = info.script.as_deref();
         if script.is_none_or(|script| NOTEBOOK_KERNELS.contains(&script)) {

@@ -237,6 +237,10 @@ pub struct ProcessSample {
     pub info: ProcessInfo,
     /// The first argument's base name. It is compared, never shown.
     pub program: String,
+    /// Two processes have the same only if they have the same command line.
+    pub command_digest: u64,
+    /// It is the resource tracker  of Python's `multiprocessing`.
+    pub serves_multiprocessing: bool,
     /// We may not look at its descriptors.
     pub is_private: bool,
     pub stat: Option<Stat>,
