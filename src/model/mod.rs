@@ -17,6 +17,7 @@ pub mod incidents;
 pub mod ledger;
 pub mod occupants;
 mod process;
+pub mod progress;
 mod rates;
 pub mod selection;
 mod servers;

@@ -6,6 +6,7 @@ use crate::kernel::pci;
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::owner::{Owner, OwnerKind};
+use crate::snapshot::process::{Part, Process};
 use crate::text::clean_name;
 use crate::units::Pid;
 
@@ -35,6 +36,42 @@ impl Selector {
             selection,
             addresses: None,
         }
+    }
+
+    pub fn named_pids(&self) -> &[Pid] {
+        &self.selection.pids
+    }
+
+    /// The named processes, or else those for which `is_job` holds and that the filters leave in.
+    pub fn job_pids(
+        &self,
+        snapshot: &Snapshot,
+        is_job: fn(&Process) -> bool,
+    ) -> Result<Vec<Pid>, UnknownGpu> {
+        if !self.selection.pids.is_empty() {
+            return Ok(self.selection.pids.clone());
+        }
+        let addresses = resolve(&self.selection.gpus, snapshot, LogOrigin::ThisMachine)?
+            .filter(|addresses| !addresses.is_empty());
+        let is_on_chosen_gpu = |part: &Part| {
+            part.is_in_use
+                && addresses.as_ref().is_none_or(|addresses| {
+                    snapshot
+                        .gpu(part.gpu)
+                        .is_some_and(|gpu| addresses.contains(&gpu.address))
+                })
+        };
+        let is_chosen = |process: &&Process| {
+            is_job(process)
+                && process.parts.iter().any(is_on_chosen_gpu)
+                && accepts(&self.selection.owners, &process.identity.info.owner)
+        };
+        Ok(snapshot
+            .processes
+            .iter()
+            .filter(is_chosen)
+            .map(|process| process.identity.pid)
+            .collect())
     }
 
     pub fn narrow(&mut self, snapshot: &mut Snapshot, log: LogOrigin) -> Result<(), UnknownGpu> {
