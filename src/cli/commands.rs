@@ -7,6 +7,7 @@ pub enum Command {
     Snapshot,
     Ps,
     Gpus,
+    Why,
     Doctor,
     Check,
     Capture,
@@ -94,6 +95,20 @@ pub static COMMANDS: &[CommandInfo] = &[
         ],
         exit_status: "the command's, or 126 or 127 if it cannot start; \
             else 0 success, 1 error or too few such GPUs, 2 usage, 3 no GPU",
+    },
+    CommandInfo {
+        command: Command::Why,
+        name: "why",
+        operands: "",
+        summary: "Say whether each job makes progress, and if not, where it stands",
+        examples: &[
+            example("sudo gpuwho why", "every job on a GPU"),
+            example(
+                "gpuwho why --pid 4211 --all",
+                "any process's job, with all its stacks",
+            ),
+        ],
+        exit_status: "0 working or idle, 1 slow or waiting, 2 stuck, 3 unknown or usage",
     },
     CommandInfo {
         command: Command::Doctor,
@@ -253,9 +268,9 @@ impl Command {
         format!("gpuwho {}", self.about().name).trim_end().into()
     }
 
-    /// These exit as monitoring plugins do.
+    /// These exit as monitoring plugins do, where 1 and 2 are verdicts.
     fn is_plugin(self) -> bool {
-        matches!(self, Command::Check | Command::Doctor)
+        matches!(self, Command::Check | Command::Doctor | Command::Why)
     }
 
     pub fn usage_status(self) -> u8 {

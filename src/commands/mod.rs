@@ -19,6 +19,7 @@ mod search;
 mod serve;
 mod snapshot;
 mod supervisor;
+mod why;
 
 use crate::cli::{self, Command, Settings, UsageError, help};
 use crate::os::files::IfExists;
@@ -64,6 +65,7 @@ fn dispatch(settings: &Settings) -> Outcome {
         Command::Ps => listing::ps(settings),
         Command::Gpus if !settings.operands.is_empty() => launch::run(settings),
         Command::Gpus => listing::gpus(settings),
+        Command::Why => why::run(settings),
         Command::Doctor => doctor::run(settings),
         Command::Check => check::run(settings),
         Command::Capture => capture::run(settings),

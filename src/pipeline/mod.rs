@@ -4,6 +4,7 @@
 pub mod caller;
 mod capture;
 mod checks;
+pub mod jobs;
 pub mod kernel_log;
 pub mod plan;
 pub mod recorder;

@@ -6,6 +6,7 @@ pub mod diagnosis;
 pub mod json;
 pub mod line;
 pub mod plugin;
+pub mod progress;
 pub mod prometheus;
 pub mod table;
 pub mod theme;

@@ -29,8 +29,7 @@ fn every_finding_code_is_listed() {
         .for_each(|code| assert_contains(&manual, &format!("`{code}`")));
 }
 
-#[test]
-fn every_json_key_is_listed() {
+pub fn assert_keys_are_listed(document: &Value) {
     fn check(value: &Value, manual: &str) {
         for (key, member) in value.as_object().into_iter().flatten() {
             assert!(
@@ -47,14 +46,13 @@ fn every_json_key_is_listed() {
             .flatten()
             .for_each(|item| check(item, manual));
     }
-    check(
-        &Machine::desktop().run("--json --by user").json(),
-        &read("docs/json.md"),
-    );
-    check(
-        &recording::summary(&recording::sample()),
-        &read("docs/json.md"),
-    );
+    check(document, &read("docs/json.md"));
+}
+
+#[test]
+fn every_json_key_is_listed() {
+    assert_keys_are_listed(&Machine::desktop().run("--json --by user").json());
+    assert_keys_are_listed(&recording::summary(&recording::sample()));
 }
 
 #[test]

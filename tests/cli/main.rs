@@ -53,3 +53,4 @@ mod transparency;
 mod unexplained_memory;
 mod usage;
 mod verdict;
+mod why;

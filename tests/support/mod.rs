@@ -128,3 +128,20 @@ pub fn wait_until(what: &str, mut is_ready: impl FnMut() -> bool) {
 pub fn repository() -> &'static std::path::Path {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
 }
+
+/// A file of `../shared`.
+pub fn shared(path: &str) -> std::path::PathBuf {
+    let folder = std::env::var_os("GPUWHO_SHARED")
+        .map_or(repository().join("../shared"), std::path::PathBuf::from);
+    folder
+        .join(path)
+        .canonicalize()
+        .unwrap_or_else(|error| panic!("{path} in {folder:?}: {error}"))
+}
+
+/// Something that `.ci/run` installed.
+pub fn installed(path: &str) -> std::path::PathBuf {
+    let path = repository().join("target/ci").join(path);
+    assert!(path.exists(), "{path:?} is missing; .ci/run installs it");
+    path
+}

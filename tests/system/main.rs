@@ -27,23 +27,7 @@ mod servers;
 mod slurm;
 mod status_bars;
 
-use std::path::PathBuf;
-
-fn shared(path: &str) -> PathBuf {
-    let folder = std::env::var_os("GPUWHO_SHARED")
-        .map_or(support::repository().join("../shared"), PathBuf::from);
-    folder
-        .join(path)
-        .canonicalize()
-        .unwrap_or_else(|error| panic!("{path} in {folder:?}: {error}"))
-}
-
-/// Something that `.ci/run` installed.
-fn installed(path: &str) -> PathBuf {
-    let path = support::repository().join("target/ci").join(path);
-    assert!(path.exists(), "{path:?} is missing; .ci/run installs it");
-    path
-}
+use support::{installed, shared};
 
 /// The rows of a sample folder's `INDEX.tsv`, each with its file's text under `text`.
 fn index(kind: &str) -> Vec<std::collections::BTreeMap<String, String>> {

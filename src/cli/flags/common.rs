@@ -11,9 +11,11 @@ use crate::snapshot::owner::OwnerKind;
 use crate::view::columns;
 
 /// The commands that read the machine.
-const READING: &[Command] = &[Snapshot, Ps, Gpus, Doctor, Check, Capture, Record, Serve];
+const READING: &[Command] = &[
+    Snapshot, Ps, Gpus, Why, Doctor, Check, Capture, Record, Serve,
+];
 /// The commands that draw for people.
-const DRAWING: &[Command] = &[Snapshot, Doctor, Report];
+const DRAWING: &[Command] = &[Snapshot, Why, Doctor, Report];
 
 const NVIDIA_CHOICES: [(&str, NvidiaChoice); 3] = [
     ("auto", NvidiaChoice::Auto),
@@ -39,7 +41,7 @@ fn choose_owners(settings: &mut Settings, kind: OwnerKind, value: &Typed) -> Par
 pub static FLAGS: &[Flag] = &[
     flag(
         "--gpu GPU",
-        &[Snapshot, Ps, Gpus, Doctor, Check, Serve],
+        &[Snapshot, Ps, Gpus, Why, Doctor, Check, Serve],
         "Only this GPU: its index, address or UUID; repeatable",
         |settings, value| {
             let gpus = value.list(|gpu| Ok(gpu.text()))?;
@@ -53,20 +55,26 @@ pub static FLAGS: &[Flag] = &[
         |settings, value| add(&mut settings.selection.pids, value.pids()?),
     ),
     flag(
+        "--pid PID",
+        &[Why],
+        "This process's job, with or without a GPU; repeatable",
+        |settings, value| add(&mut settings.selection.pids, value.pids()?),
+    ),
+    flag(
         "--user NAME",
-        &[Snapshot, Ps],
+        &[Snapshot, Ps, Why],
         "Only this user's processes, by name or uid; repeatable",
         |settings, value| choose_owners(settings, OwnerKind::User, &value),
     ),
     flag(
         "--job ID",
-        &[Snapshot, Ps],
+        &[Snapshot, Ps, Why],
         "Only this job's processes; repeatable",
         |settings, value| choose_owners(settings, OwnerKind::Job, &value),
     ),
     flag(
         "--container NAME",
-        &[Snapshot, Ps],
+        &[Snapshot, Ps, Why],
         "Only this container or pod, by name or id; repeatable",
         |settings, value| choose_owners(settings, OwnerKind::Container, &value),
     ),

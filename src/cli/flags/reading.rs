@@ -110,6 +110,18 @@ pub static FLAGS: &[Flag] = &[
         |settings, value| set(&mut settings.sample, value.seconds(0.01)?),
     ),
     flag(
+        "--sample SECONDS",
+        &[Why],
+        "Watch for this long; default 5, and 0 only shows the stacks",
+        |settings, value| set(&mut settings.sample, value.seconds(0.0)?),
+    ),
+    flag(
+        "--all",
+        &[Why],
+        "Show every frame of every thread, also of workers",
+        |settings, _| set(&mut settings.all, true),
+    ),
+    flag(
         "--json",
         &[Snapshot],
         "Print JSON; with -r, one line a refresh",
@@ -117,7 +129,7 @@ pub static FLAGS: &[Flag] = &[
     ),
     flag(
         "--json",
-        &[Ps, Gpus, Doctor, Report],
+        &[Ps, Gpus, Why, Doctor, Report],
         "Print JSON",
         |settings, _| settings.choose_format(Format::Json),
     ),
