@@ -13,6 +13,7 @@ from pathlib import Path
 import kernel_log
 import nvidia
 import scanning
+import stacks
 import weeks
 from measure import MIB, figure, heading, missed
 
@@ -25,7 +26,7 @@ SHARED = Path(os.environ.get("GPUWHO_SHARED", REPOSITORY.parent / "shared"))
 
 def main(scratch: Path) -> None:
     gpuwho, unpaced = (str(Path(path).resolve()) for path in sys.argv[1:3])
-    parts = sys.argv[3:] or ["nvidia", "record", "page", "week", "log", "quiet", "busy"]
+    parts = sys.argv[3:] or ["nvidia", "record", "page", "week", "log", "stacks", "quiet", "busy"]
     os.environ.pop("OLLAMA_HOST", None)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     # The kernel log has a budget of its own, so the others are measured without this machine's.
@@ -57,6 +58,11 @@ def main(scratch: Path) -> None:
         heading("Not measured: a week, which needs the shared tools")
     if "log" in parts:
         kernel_log.both(gpuwho, root, scratch)
+    py_spy = REPOSITORY / "target/ci/python/bin/py-spy"
+    if "stacks" in parts and py_spy.exists():
+        stacks.eight_processes(gpuwho, py_spy, REPOSITORY / "tests/jobs/deep_stack.py", scratch)
+    elif "stacks" in parts:
+        heading("Not measured: stacks, which need the py-spy that .ci/install fetches")
     if "record" in parts:
         (scratch / "sys/class/drm").mkdir(parents=True)
         (scratch / "sys/bus/pci/devices").mkdir(parents=True)

@@ -42,14 +42,16 @@ def median(command: Command, runs: int, statuses: tuple[int, ...] = (0,)) -> Cos
     return median_of([once(command, statuses) for _ in range(runs + 1)][1:])
 
 
-def side_by_side(commands: list[Command], rounds: int, runs: list[int]) -> list[Cost]:
+def side_by_side(
+    commands: list[Command], rounds: int, runs: list[int], statuses: tuple[int, ...] = (0,)
+) -> list[Cost]:
     """The commands take turns, so that a machine whose speed drifts favours none of them."""
     costs: list[list[Cost]] = [[] for _ in commands]
     for command in commands:
-        once(command)
+        once(command, statuses)
     for _ in range(rounds):
         for command, count, measured in zip(commands, runs, costs, strict=True):
-            measured.extend(once(command) for _ in range(count))
+            measured.extend(once(command, statuses) for _ in range(count))
     return [median_of(measured) for measured in costs]
 
 
