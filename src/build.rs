@@ -5,8 +5,8 @@ use std::fs;
 /// A module must come after those whose top-level values it uses.
 const PAGE_MODULES: &str = "format dom theme tip series run address choices view canvas layout \
     navigation labels tree colours contents ranking scale raster crowd plot rows picker legend \
-    readout backdrop panel bars strips timeline evidence events story board sheet picture toolbar \
-    pointer live main";
+    readout backdrop panel bars strips verdicts timeline evidence events story board sheet \
+    picture toolbar pointer live main";
 
 /// The modules share a scope in the script, so imports and exports are dropped. This works line by
 /// line: an import must fit on one.

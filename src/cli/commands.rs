@@ -93,7 +93,7 @@ pub static COMMANDS: &[CommandInfo] = &[
                 "wait for two free GPUs, and run on them",
             ),
         ],
-        exit_status: "the command's, or 126 or 127 if it cannot start; \
+        exit_status: "the command's, 126 or 127 if it cannot start, 124 after --kill-stuck; \
             else 0 success, 1 error or too few such GPUs, 2 usage, 3 no GPU",
     },
     CommandInfo {

@@ -244,6 +244,14 @@ fn conflict(settings: &Settings) -> Option<&'static str> {
         Some("--max-size needs a folder; add -o DIR")
     } else if command == Command::Record && to_standard_output {
         Some("a recording needs a file or a folder, not -")
+    } else if settings.kill_stuck.is_some() && settings.operands.is_empty() {
+        Some("--kill-stuck ends only a command that gpuwho has started; add -- COMMAND")
+    } else if settings.kill_stuck.is_some() && !settings.selection.pids.is_empty() {
+        Some("--kill-stuck judges the command alone, so it takes no --pid")
+    } else if settings.kill_stuck.is_some() && settings.duration.is_some() {
+        Some("--kill-stuck needs the recorder until the command ends, so it takes no --duration")
+    } else if settings.is_public && settings.operands.is_empty() {
+        Some("--public is for a recording; the metrics are open to all anyway")
     } else if settings.begins && settings.ends {
         Some("choose one of --begin and --end")
     } else if settings.has_two_formats && command == Command::Report {

@@ -50,6 +50,12 @@ impl Typed {
         }
     }
 
+    pub fn shell_command(&self) -> Parsed<OsString> {
+        Some(self.raw.clone())
+            .filter(|command| !command.is_empty())
+            .ok_or("a command for the shell".into())
+    }
+
     pub fn seconds(&self, least: f64) -> Parsed<Duration> {
         match parse_duration(&self.text()) {
             Some(duration) if duration.as_secs_f64() >= least => Ok(duration),

@@ -6,6 +6,8 @@
 
 use super::process_table::ProcessTable;
 use super::sample::Sample;
+use crate::collect::sample::ProcessSample;
+use crate::kernel::process::Stat;
 use crate::units::Pid;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -42,6 +44,39 @@ impl Departures {
             departed.clear();
         }
         departed
+    }
+
+    /// A figure belongs to the process that had its PID when it was asked for, even if that has
+    /// ended since. `earlier` are the processes of the collection before. Call this after `update`.
+    pub fn restore_owners(&self, sample: &mut Sample, earlier: &BTreeMap<Pid, ProcessSample>) {
+        for listed in &sample.listed {
+            let Some((owner, stat)) = earlier
+                .get(&listed.pid)
+                .and_then(|owner| Some((owner, owner.stat?)))
+            else {
+                continue;
+            };
+            let is_owed = match sample.processes.get(&listed.pid).map(|now| now.stat) {
+                None => listed.is_late || self.last_seen.contains_key(&listed.pid),
+                Some(now) => {
+                    listed.is_late
+                        && now.is_some_and(|now| now.start_ticks != stat.start_ticks)
+                        && !sample.holders.contains_key(&listed.pid)
+                }
+            };
+            if is_owed {
+                let ended = ProcessSample {
+                    stat: Some(Stat {
+                        state: 'Z',
+                        threads: 1,
+                        ..stat
+                    }),
+                    read_at: None,
+                    ..owner.clone()
+                };
+                sample.processes.insert(listed.pid, ended);
+            }
+        }
     }
 }
 

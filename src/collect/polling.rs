@@ -3,8 +3,8 @@
 //! `stat` and `io` wait for a lock that a process holds throughout `exec`, where a driver or a file
 //! system can keep it for ever. Such a process costs only its own figures.
 
-use crate::kernel::load;
 use crate::kernel::process::{self, Stat, StatFile};
+use crate::kernel::{load, scheduling};
 use crate::os::lanes::Lanes;
 use crate::os::polled::{Keep, Polled, Poller};
 use crate::os::reader::{LockGroup, ProcessFolder, ReadError, Reader};
@@ -28,12 +28,14 @@ pub struct ProcessFiles {
     pub comm: Arc<[u8]>,
     stat: Polled,
     io: Polled,
+    schedstat: Polled,
 }
 
 impl ProcessFiles {
     pub fn close(&mut self) {
         self.stat = Polled::default();
         self.io = Polled::default();
+        self.schedstat = Polled::default();
     }
 }
 
@@ -42,13 +44,16 @@ pub struct Question {
     pub pid: Pid,
     pub files: ProcessFiles,
     pub keep: Keep,
-    pub with_io: bool,
+    /// Otherwise only `stat` is read.
+    pub with_all_counters: bool,
 }
 
 /// What one process has used so far.
 pub struct Counters {
     pub stat: Stat,
     pub io: Option<IoBytes>,
+    /// For how long its main thread has waited for a CPU.
+    pub queued_ns: Option<u64>,
     pub files: ProcessFiles,
 }
 
@@ -106,13 +111,30 @@ impl Question {
             files.comm = comm.into();
         }
         let mut io = None;
-        if self.with_io {
+        let mut queued_ns = None;
+        if self.with_all_counters {
+            let schedule = poller
+                .read(
+                    reader,
+                    &mut files.schedstat,
+                    &folder,
+                    "schedstat",
+                    self.keep,
+                )
+                .ok()
+                .and_then(scheduling::schedstat);
+            queued_ns = schedule.map(|schedule| schedule.queued_ns);
             match poller.read(reader, &mut files.io, &folder, "io", self.keep) {
                 Ok(bytes) => io = process::io(bytes),
                 Err(ReadError::Skipped) => return Err(ReadError::Skipped),
                 Err(_) => {}
             }
         }
-        Ok(Counters { stat, io, files })
+        Ok(Counters {
+            stat,
+            io,
+            queued_ns,
+            files,
+        })
     }
 }

@@ -11,6 +11,7 @@ use crate::snapshot::process::ProcessInfo;
 use crate::text::{base_name, clean_name};
 use crate::units::{Bytes, Pid};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 /// Holds the name of the image's file.
@@ -97,13 +98,11 @@ fn describe(reader: &mut Reader, folder: &str, comm: &[u8], stat: Option<Stat>) 
         stat.map(|stat| Bytes(stat.resident_pages.saturating_mul(crate::os::page_size())));
     info.rss = status.resident.or(resident_in_stat);
     info.namespace_pid = status.namespace_pid;
+    let cgroup_file: Arc<[u8]> = reader.bytes(folder, "cgroup").unwrap_or_default().into();
     info.owner = Owner {
         uid: status.uid,
         user: None,
-        cgroup: reader
-            .bytes(folder, "cgroup")
-            .map(cgroup::parse)
-            .unwrap_or_default(),
+        cgroup: cgroup::parse(&cgroup_file),
     };
     let cgroup = &mut info.owner.cgroup;
     if cgroup.job.is_some() && cgroup.container.is_none() {
@@ -129,6 +128,7 @@ fn describe(reader: &mut Reader, folder: &str, comm: &[u8], stat: Option<Stat>) 
     ProcessSample {
         info,
         program,
+        cgroup_file,
         command_digest,
         serves_multiprocessing,
         is_private,

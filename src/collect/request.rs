@@ -11,6 +11,8 @@ pub struct Config {
     pub timeout: Duration,
     /// The time between collections; `None` if there is only one.
     pub interval: Option<Duration>,
+    /// Sensors are wanted several times within each interval.
+    pub samples_fast: bool,
     /// Whether programs may be run and drivers sent requests, beyond reading files.
     pub may_probe: bool,
     pub nvidia: NvidiaChoice,

@@ -211,6 +211,8 @@ pub struct ListedProcess {
     pub pid: Pid,
     /// Otherwise the PID may be the host's, while `proc` shows a container's.
     pub is_pid_certain: bool,
+    /// The list was asked for in an earlier collection.
+    pub is_late: bool,
     pub memory: Option<Bytes>,
     /// The base name of its program, by which it can be recognised in a container.
     pub program: Option<String>,
@@ -237,6 +239,8 @@ pub struct ProcessSample {
     pub info: ProcessInfo,
     /// The first argument's base name. It is compared, never shown.
     pub program: String,
+    /// Its `/proc/PID/cgroup`.
+    pub cgroup_file: std::sync::Arc<[u8]>,
     /// Two processes have the same only if they have the same command line.
     pub command_digest: u64,
     /// It is the resource tracker  of Python's `multiprocessing`.

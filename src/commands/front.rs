@@ -43,6 +43,7 @@ pub enum FrontEvent {
     Frame(Vec<u8>),
     Ready,
     Quit,
+    EndsCommand,
     Signal(Caught),
     /// A key was pressed in a full-screen view.
     Key,
@@ -156,6 +157,10 @@ impl Running {
             let event = self.next_event(deadline);
             if let Some(status) = self.stopping {
                 let has_ended = matches!(event, FrontEvent::Ended(_));
+                // The command's death can be noticed before the word that announces it.
+                if matches!(event, FrontEvent::EndsCommand) {
+                    handle(FrontEvent::EndsCommand, &self.worker);
+                }
                 // The status is settled, but the user should still learn what went wrong.
                 if let FrontEvent::Complaint(message)
                 | FrontEvent::Ended(Err(
@@ -210,6 +215,7 @@ impl Running {
             Wakeup::Message(Message::Complaint(text)) => FrontEvent::Complaint(text),
             Wakeup::Message(Message::Frame(bytes)) => FrontEvent::Frame(bytes),
             Wakeup::Message(Message::Quit) => FrontEvent::Quit,
+            Wakeup::Message(Message::EndsCommand) => FrontEvent::EndsCommand,
             Wakeup::Message(Message::Ready) => {
                 self.timeout = None;
                 FrontEvent::Ready
@@ -253,6 +259,7 @@ fn setup(settings: &Settings) -> Setup {
         nvidia: settings.nvidia,
         timeout: settings.timeout(),
         interval: None,
+        samples_fast: false,
         selection: settings.selection.clone(),
         keeps_journal: false,
     }
@@ -271,9 +278,11 @@ pub fn relay(event: FrontEvent) -> Next {
         }
         FrontEvent::Quit => Next::stop(0),
         FrontEvent::Ended(outcome) => Next::Leave(outcome),
-        FrontEvent::Signal(_) | FrontEvent::Frame(_) | FrontEvent::Ready | FrontEvent::Key => {
-            Next::Wait
-        }
+        FrontEvent::Signal(_)
+        | FrontEvent::Frame(_)
+        | FrontEvent::Ready
+        | FrontEvent::EndsCommand
+        | FrontEvent::Key => Next::Wait,
     }
 }
 

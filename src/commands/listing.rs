@@ -8,7 +8,8 @@ use crate::model::occupants::{self, Occupancy};
 use crate::os::terminal;
 use crate::os::worker::Front;
 use crate::pipeline::caller::Survey;
-use crate::pipeline::plan::{LogSource, Plan, ProcessScan};
+use crate::pipeline::jobs;
+use crate::pipeline::plan::{LogSource, Plan, ProcessScan, Verdicts};
 use crate::snapshot::Snapshot;
 use crate::snapshot::gpu::Gpu;
 use crate::view::boxes::unlisted;
@@ -42,6 +43,7 @@ pub fn ps(settings: &Settings) -> Outcome {
         },
         with_servers: listing.needs("models"),
         rates_over: settings.rates_over(),
+        verdicts: listing.verdicts(),
         ..Plan::SNAPSHOT
     };
     let front_pid = std::process::id();
@@ -125,6 +127,7 @@ pub fn gpus(settings: &Settings) -> Outcome {
         });
     }
     let mut plan = search::plan_with_health(settings);
+    plan.verdicts = listing.verdicts();
     if !listing.needs("health") {
         plan.checks = None;
         plan.log = LogSource::None;
@@ -159,6 +162,15 @@ impl<'a> Listing<'a> {
     fn needs(&self, name: &str) -> bool {
         let mut columns = self.columns.iter().chain(&self.settings.sort);
         columns.any(|column| column.is_named(name))
+    }
+
+    /// A verdict takes seconds, so jobs are watched only for a column that the user has named.
+    fn verdicts(&self) -> Verdicts {
+        let mut named = self.settings.columns.iter().chain(&self.settings.sort);
+        match named.any(|column| column.is_named("progress")) {
+            true => Verdicts::Over(self.settings.sample.unwrap_or(jobs::USUAL_WATCH)),
+            false => Verdicts::None,
+        }
     }
 
     /// Columns have no place for findings, so those that explain a gap go to standard error.

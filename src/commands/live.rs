@@ -8,7 +8,7 @@ use crate::cli::{Format, Settings};
 use crate::os::terminal::{self, WindowSize};
 use crate::os::worker::Front;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Plan, next_tick};
+use crate::pipeline::plan::{Plan, Verdicts, next_tick};
 use crate::snapshot::Snapshot;
 use crate::view::boxes::live;
 use crate::view::boxes::live::cursor::SteadyOrder;
@@ -29,6 +29,7 @@ pub fn run(settings: &Settings, interval: Duration) -> Outcome {
     let is_full_screen = settings.format == Format::Text && appearance::is_capable_terminal();
     let plan = Plan {
         with_history: true,
+        verdicts: Verdicts::Ongoing,
         ..Plan::with_health(settings.since.clone())
     };
     let mut display = Display {
@@ -69,6 +70,7 @@ impl Display<'_> {
     fn refresh(&mut self, pipeline: &mut Pipeline, front: &Front) -> Outcome {
         let start = Instant::now();
         for count in 1.. {
+            pipeline.show_stacks_of(self.session.as_ref().and_then(Session::opened_process));
             let mut snapshot = pipeline.read(self.plan)?;
             if count == 1 && snapshot.absence.is_some() {
                 return Ok(snapshot::show(

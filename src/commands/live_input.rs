@@ -8,7 +8,8 @@ use crate::os::messages::{Message, Request};
 use crate::os::terminal::WindowSize;
 use crate::os::worker::Front;
 use crate::pipeline::tasks::Tasks;
-use crate::view::boxes::live::controls::Action;
+use crate::units::Pid;
+use crate::view::boxes::live::controls::{Action, Page};
 use crate::view::boxes::live::keys::{Decoder, Key, Waiting};
 use crate::view::boxes::live::screen::{Picture, Screen};
 use std::sync::atomic::AtomicBool;
@@ -79,6 +80,14 @@ impl Session {
 
     pub fn show(&self, picture: Picture) {
         self.shared.show(picture);
+    }
+
+    /// The process whose page is open.
+    pub fn opened_process(&self) -> Option<Pid> {
+        match lock(&self.shared.screen).controls.page {
+            Page::Process(id) => Some(id.pid),
+            _ => None,
+        }
     }
 
     /// False if the view is to end.

@@ -1,6 +1,7 @@
 //! One short file a command. Each makes a plan, has the pipeline carry it out, and picks a view.
 
 mod appearance;
+mod audience;
 mod capture;
 mod check;
 mod doctor;
@@ -13,6 +14,7 @@ mod live_input;
 mod mark;
 mod outcome;
 mod record;
+mod record_listener;
 mod report;
 mod screen;
 mod search;

@@ -3,6 +3,7 @@
 
 use super::front::{self, FrontEvent, Job, Next, Running};
 use super::outcome::{Failure, Outcome};
+use super::record_listener::RecordListener;
 use super::supervisor::{self, Supervisor};
 use super::{launch, mark};
 use crate::cli::Settings;
@@ -10,7 +11,7 @@ use crate::os::files::{self, IfExists, Replaced};
 use crate::os::messages::Request;
 use crate::os::signal_probe::SignalProbe;
 use crate::os::signals::{self, Signal};
-use crate::os::{child, clock, terminal};
+use crate::os::{ancestor, child, clock, hook, terminal};
 use crate::pipeline::plan::Plan;
 use crate::pipeline::recorder::{self, Recording};
 use crate::recording::folder;
@@ -30,8 +31,10 @@ pub fn run(settings: &Settings) -> Outcome {
         duration: settings.duration,
         pids: &settings.selection.pids,
         command: &settings.operands,
+        kill_stuck: settings.kill_stuck,
     };
     let mut job = Job::repeated(settings, &Plan::SNAPSHOT, recorder::SEARCH_EVERY);
+    job.setup.samples_fast = recording.period < recorder::SEARCH_EVERY;
     job.timeout += recorder::time_to_start(settings.timeout());
     if recording.command.is_empty() {
         without_command(job, &recording)
@@ -54,13 +57,27 @@ fn new_name() -> PathBuf {
     }
 }
 
+/// The longest time from the request to stop until the worker has ended.
+pub fn time_to_finish(settings: &Settings) -> Duration {
+    let for_hook = settings.on_event.as_ref().map(|_| hook::LAST_WAIT);
+    let for_watchdog = settings.kill_stuck.map(|_| recorder::watchdog::LONGEST);
+    recorder::time_to_finish(settings.timeout())
+        + for_hook.unwrap_or_default()
+        + for_watchdog.unwrap_or_default()
+}
+
 fn start(job: Job<'_>, recording: &Recording<'_>) -> Result<Running, Failure> {
+    let settings = job.settings;
+    let wants_summary = !recording.command.is_empty() && terminal::stderr_is_terminal();
     job.start(&mut |pipeline, front| {
         // With SIGXFSZ ignored, a limit on file size is an error like a full disk.
         for signal in [Signal::USR1, Signal::USR2, Signal::XFSZ] {
             signals::ignore(signal);
         }
-        Ok(recorder::record(pipeline, recording, front)?)
+        let mut listener = RecordListener::new(settings, recording.target, front, wants_summary)?;
+        let outcome = recorder::record(pipeline, recording, front, &mut listener);
+        listener.finish();
+        Ok(outcome?)
     })
 }
 
@@ -78,7 +95,7 @@ fn without_command(job: Job<'_>, recording: &Recording<'_>) -> Outcome {
         }
         FrontEvent::Signal(caught) if signals::ENDING.contains(&caught.signal) => Next::Stop {
             request: Request::Stop,
-            timeout: recorder::time_to_finish(settings.timeout()),
+            timeout: time_to_finish(settings),
             status: signals::exit_status(caught.signal),
         },
         event => front::relay(event),
@@ -103,6 +120,7 @@ fn with_command(job: Job<'_>, recording: &Recording<'_>) -> Outcome {
         Err(message) => return run_unrecorded(settings, message.into()),
     };
     let (mut probe, ends) = SignalProbe::prepare().ok().unzip();
+    let line = ancestor::Line::where_needed();
     let caught = signals::catchable();
     let prepare = || {
         // What the group is sent is meant for the command.
@@ -112,9 +130,20 @@ fn with_command(job: Job<'_>, recording: &Recording<'_>) -> Outcome {
         if let Some(ends) = &ends {
             ends.start(recording.command.len());
         }
+        if let Some(line) = &line {
+            line.take_up();
+        }
+        // Otherwise the front would adopt what a hook leaves behind, and take it for the command's.
+        if settings.on_event.is_some() {
+            child::adopt_orphans();
+        }
     };
     let job = Job {
-        keep: &Vec::from_iter(ends.iter().flat_map(|ends| ends.descriptors())),
+        keep: &Vec::from_iter(
+            ends.iter()
+                .flat_map(|ends| ends.descriptors())
+                .chain(line.as_ref().map(ancestor::Line::descriptor)),
+        ),
         signals: &caught,
         prepare: &prepare,
         ..job
@@ -131,12 +160,12 @@ fn with_command(job: Job<'_>, recording: &Recording<'_>) -> Outcome {
     if let Some(probe) = &mut probe {
         probe.greet();
     }
-    Supervisor::new(settings, target, replaced, probe).run(running)
+    Supervisor::new(settings, target, replaced, probe, line).run(running)
 }
 
 /// Without a worker there is nothing to supervise, so gpuwho becomes the command.
 fn run_unrecorded(settings: &Settings, failure: Failure) -> Outcome {
-    terminal::complain(&supervisor::unrecorded_because(failure));
+    terminal::complain(&supervisor::unrecorded_because(failure, settings));
     child::set_variable(mark::VARIABLE, Some("".as_ref()));
     let error = child::replace_self(&settings.operands, &[]);
     Ok(launch::cannot_run(&settings.operands[0], error))

@@ -49,8 +49,8 @@ pub fn run(settings: &Settings) -> Outcome {
     };
     let request = Request {
         window: Window {
-            since: settings.since.as_ref(),
-            until: settings.until.as_ref(),
+            since: settings.since.clone(),
+            until: settings.until.clone(),
         },
         selection: Selection {
             gpus: settings.selection.gpus.clone(),

@@ -1,5 +1,6 @@
 //! `gpuwho serve`.
 
+use super::audience::{self, Audience};
 use super::front::{self, Job};
 use super::outcome::Outcome;
 use crate::cli::Settings;
@@ -8,10 +9,10 @@ use crate::model::selection::UnknownGpu;
 use crate::os::messages::Message;
 use crate::os::reason;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::Plan;
+use crate::pipeline::plan::{Plan, Verdicts};
 use crate::report::following::Following;
 use crate::view::{json, prometheus};
-use crate::wire::http_server::{self, Response};
+use crate::wire::http_server::{self, Request, Response};
 use crate::wire::json_writer::Spacing;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd};
@@ -27,7 +28,10 @@ pub fn run(settings: &Settings) -> Outcome {
     let failure = |error: std::io::Error| format!("cannot listen on {wanted}: {}", reason(error));
     let listener = TcpListener::bind(wanted).map_err(failure)?;
     let address = listener.local_addr().map_err(failure)?;
-    let plan = Plan::for_monitoring(None, settings.since.clone());
+    let plan = Plan {
+        verdicts: Verdicts::Ongoing,
+        ..Plan::for_monitoring(None, settings.since.clone())
+    };
     let job = Job {
         keep: &[listener.as_raw_fd()],
         ..Job::repeated(settings, &plan, SHARE_FOR)
@@ -44,14 +48,22 @@ pub fn run(settings: &Settings) -> Outcome {
         // Reading a long recording may take longer than the front would wait.
         front.send(Message::Ready);
         let following = follow_recording(settings)?;
-        front.complain(format!("serving http://{address}/"));
+        let recording = settings.operands.first().filter(|_| !settings.is_public);
+        let audience = recording
+            .map(|path| Audience::of(path.into()))
+            .transpose()?;
+        let key = audience
+            .as_ref()
+            .map_or(String::new(), |audience| format!("{}/", audience.key));
+        front.complain(format!("serving http://{address}/{key}"));
         let mut routes = Router {
             readings,
             latest,
             following,
+            audience,
         };
         let room = crate::os::spare_descriptors(http_server::MAX_CONNECTIONS);
-        let mut answer = |path: &str, query: &str| routes.answer(path, query);
+        let mut answer = |request: &Request<'_>| routes.answer(request);
         http_server::serve(&listener, front.as_fd(), room, &mut answer).map_err(failure)?;
         Ok(0)
     })?;
@@ -106,13 +118,27 @@ struct Router<'a> {
     readings: Readings<'a>,
     latest: Answers,
     following: Option<Following>,
+    /// `None` if anyone may see the recording.
+    audience: Option<Audience>,
 }
 
 impl Router<'_> {
-    fn answer(&mut self, path: &str, query: &str) -> Response {
+    fn answer(&mut self, request: &Request<'_>) -> Response {
+        let (_, path) = audience::split_key(request.path);
         match (path, &mut self.following) {
+            ("/" | "/run.json", Some(_))
+                if self
+                    .audience
+                    .as_ref()
+                    .is_some_and(|audience| !audience.admits(request)) =>
+            {
+                Response::refusal(
+                    "403 Forbidden",
+                    "This recording is private. Use the whole address that gpuwho serve has printed.",
+                )
+            }
             ("/", Some(following)) => following.page.clone(),
-            ("/run.json", Some(following)) => following.data(query),
+            ("/run.json", Some(following)) => following.data(request.query),
             ("/metrics", _) => {
                 let response = self.fresh(|answers| &answers.metrics);
                 self.readings.ledger.mark_published();

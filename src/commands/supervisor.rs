@@ -5,6 +5,7 @@ use super::front::{FrontEvent, Next, Running};
 use super::outcome::{Departure, Failure, Outcome, Status};
 use super::{launch, mark};
 use crate::cli::{Command, Settings};
+use crate::os::ancestor;
 use crate::os::child::{self, Child, State};
 use crate::os::files::Replaced;
 use crate::os::messages::Request;
@@ -13,7 +14,7 @@ use crate::os::signal_probe::SignalProbe;
 use crate::os::signals::{self, Caught, Signal};
 use crate::os::streams::{self, ErrorStream};
 use crate::os::worker::Worker;
-use crate::pipeline::recorder;
+use crate::pipeline::recorder::watchdog;
 use std::path::{Path, PathBuf};
 
 /// Runs the recorded command in the front.
@@ -22,16 +23,29 @@ pub struct Supervisor<'a> {
     target: &'a Path,
     /// The recorder has made its file.
     is_recording: bool,
-    /// The next three wait for the command's start.
+    /// The next four wait for the command's start.
     replaced: Option<Replaced>,
     probe: Option<SignalProbe>,
+    line: Option<ancestor::Line>,
     early_signals: Vec<Caught>,
     stand_in: Option<StandIn>,
     errors: ErrorStream,
+    /// How the command has ended.
+    departure: Option<Departure>,
+    /// `--kill-stuck` has ended it.
+    was_stuck: bool,
 }
 
-pub fn unrecorded_because(failure: Failure) -> String {
-    format!("{}; the command runs unrecorded", first_line(failure))
+pub fn unrecorded_because(failure: Failure, settings: &Settings) -> String {
+    let unguarded = if settings.kill_stuck.is_some() {
+        ", and without --kill-stuck"
+    } else {
+        ""
+    };
+    format!(
+        "{}; the command runs unrecorded{unguarded}",
+        first_line(failure)
+    )
 }
 
 fn first_line(failure: Failure) -> String {
@@ -45,6 +59,7 @@ impl<'a> Supervisor<'a> {
         target: &'a Path,
         replaced: Option<Replaced>,
         probe: Option<SignalProbe>,
+        line: Option<ancestor::Line>,
     ) -> Supervisor<'a> {
         Supervisor {
             settings,
@@ -52,6 +67,9 @@ impl<'a> Supervisor<'a> {
             is_recording: false,
             replaced,
             probe,
+            line,
+            departure: None,
+            was_stuck: false,
             early_signals: Vec::new(),
             stand_in: None,
             errors: ErrorStream::default(),
@@ -64,6 +82,13 @@ impl<'a> Supervisor<'a> {
             // Otherwise the next try would be refused for a file with nothing in it. A folder
             // stays, and a replaced file comes back when `self` is dropped.
             let _ = std::fs::remove_file(self.target);
+        }
+        if self.was_stuck {
+            Departure::Exit.settle();
+            return Ok(watchdog::STATUS);
+        }
+        if let Some(departure) = self.departure {
+            departure.settle();
         }
         outcome
     }
@@ -81,7 +106,8 @@ impl<'a> Supervisor<'a> {
             }
             (FrontEvent::Ended(outcome), None) => {
                 if let Err(failure) = outcome {
-                    self.errors.complain(&unrecorded_because(failure));
+                    self.errors
+                        .complain(&unrecorded_because(failure, self.settings));
                 }
                 return self.begin();
             }
@@ -95,6 +121,11 @@ impl<'a> Supervisor<'a> {
                 if caught.signal == Signal::CONT {
                     worker.resume();
                 }
+            }
+            (FrontEvent::EndsCommand, _) => self.was_stuck = true,
+            // The command may be stuck in the kernel, where not even KILL ends it.
+            (FrontEvent::Ended(_), Some(_)) if self.was_stuck => {
+                return Next::Leave(Ok(watchdog::STATUS));
             }
             (FrontEvent::Ended(Ok(0)), Some(_)) => {}
             (FrontEvent::Ended(outcome), Some(_)) => {
@@ -124,6 +155,9 @@ impl<'a> Supervisor<'a> {
             }
         };
         self.errors = streams::release();
+        if let Some(line) = self.line.take() {
+            line.answer_from_now_on();
+        }
         if let Some(replaced) = self.replaced.take()
             && self.is_recording
         {
@@ -147,14 +181,14 @@ impl<'a> Supervisor<'a> {
             State::Exited(status) => (Departure::Exit, status),
             State::Killed(signal) => (Departure::DieBy(signal), signals::exit_status(signal)),
         };
-        departure.settle();
+        self.departure = Some(departure);
         self.finish(Request::CommandEnded(status), status)
     }
 
     fn finish(&self, request: Request, status: Status) -> Next {
         Next::Stop {
             request,
-            timeout: recorder::time_to_finish(self.settings.timeout()),
+            timeout: super::record::time_to_finish(self.settings),
             status,
         }
     }

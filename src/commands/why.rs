@@ -7,7 +7,7 @@ use super::snapshot::complain_of_unmatched;
 use crate::cli::{Format, Settings};
 use crate::os::messages::Message;
 use crate::os::terminal;
-use crate::pipeline::jobs::{Judgement, NoJobs};
+use crate::pipeline::jobs::{self, Judgement, NoJobs};
 use crate::pipeline::plan::Plan;
 use crate::snapshot::progress::Verdict;
 use crate::text::counted;
@@ -15,16 +15,14 @@ use crate::units::rough_span;
 use crate::view::progress;
 use std::time::Duration;
 
-const DEFAULT_WATCH: Duration = Duration::from_secs(5);
 /// The GPUs are read a few times during the watch, and servers may be asked that often.
 const BETWEEN_READINGS: Duration = Duration::from_secs(1);
 
 pub fn run(settings: &Settings) -> Outcome {
-    let time = settings.sample.unwrap_or(DEFAULT_WATCH);
+    let time = settings.sample.unwrap_or(jobs::USUAL_WATCH);
     let theme = appearance::theme(settings);
     let mut job = Job::repeated(settings, &Plan::SNAPSHOT, BETWEEN_READINGS);
-    // It may watch twice, and each time the last reading, search and look may all run late.
-    job.timeout += (time + settings.timeout() * 6) * 2;
+    job.timeout += jobs::longest_judgement(time, settings.timeout());
     let running = job.start(&mut |pipeline, front| {
         let announce = |count| {
             front.send(Message::Frame(

@@ -17,6 +17,7 @@ pub mod load;
 pub mod log_clock;
 pub mod log_line;
 mod log_stamp;
+pub mod memory_limits;
 pub mod modules;
 pub mod nvidia;
 pub mod pci;

@@ -23,6 +23,8 @@ pub struct Stat {
     pub resident_pages: u64,
     /// It has been sent SIGKILL or has begun to exit, and will run no more code of its own.
     pub is_killed: bool,
+    /// Of a zombie, as `wait` gives it. It is 0 also for a reader who may not see it.
+    pub exit_status: i32,
 }
 
 /// Among the flags (include/linux/sched.h).
@@ -67,7 +69,14 @@ pub fn stat(bytes: &[u8]) -> Option<StatFile<'_>> {
     let resident_pages = number(fields.nth(1)?)?;
     // Skips a limit and five addresses.
     let pending_signals: u64 = fields.nth(6).and_then(number).unwrap_or_default();
+    // Only a zombie is worth the twenty fields in between.
+    let exit_status = if state == b'Z' {
+        fields.nth(20).and_then(number)
+    } else {
+        None
+    };
     let stat = Stat {
+        exit_status: exit_status.unwrap_or(0),
         state: char::from(state),
         parent,
         cpu_ticks: user_ticks.checked_add(system_ticks)?,
@@ -167,6 +176,7 @@ mod tests {
     #[test]
     fn a_name_may_hold_brackets_and_newlines() {
         let expected = Stat {
+            exit_status: 0,
             faults: 10,
             state: 'D',
             parent: 7,

@@ -35,11 +35,11 @@ pub fn listener(row: &[u8]) -> Option<Listener> {
     })
 }
 
-/// Reads `0100007F:2CAA`, or the same with an IPv6 address.
 /// One end of a TCP connection.
 pub struct Connection {
     pub local: SocketAddr,
     pub remote: SocketAddr,
+    pub uid: Uid,
     pub inode: u64,
 }
 
@@ -48,10 +48,12 @@ pub fn connection(row: &[u8]) -> Option<Connection> {
     Some(Connection {
         local: socket_address(columns.next()?)?,
         remote: socket_address(columns.next()?)?,
-        inode: number(columns.nth(6)?)?,
+        uid: number(columns.nth(4)?)?,
+        inode: number(columns.nth(1)?)?,
     })
 }
 
+/// Reads `0100007F:2CAA`, or the same with an IPv6 address.
 fn socket_address(column: &[u8]) -> Option<SocketAddr> {
     const IPV4_DIGITS: usize = 8;
     const IPV6_DIGITS: usize = 32;

@@ -97,6 +97,12 @@ impl Selector {
         if !self.selection.owners.is_empty() {
             keep_owners(snapshot, &self.selection.owners);
         }
+        let processes = &snapshot.processes;
+        snapshot.jobs.retain(|job| {
+            processes
+                .iter()
+                .any(|process| job.pids.contains(&process.identity.pid))
+        });
         Ok(())
     }
 }

@@ -5,56 +5,43 @@
 //! counted twice. The rest stays with the parent: what the child used after its last sample, and
 //! children that ended before any sample saw them. So the totals of a process tree are exact.
 
-use super::events::CpuUse;
 use crate::collect::tracking::{Followed, Interest};
 use crate::snapshot::activity::{Life, ProcessActivity, Usage};
-use crate::units::{NANOSECONDS_PER_SECOND, ProcessId};
+use crate::units::ProcessId;
 use std::collections::BTreeMap;
 
 /// How many samples to wait for an ended child's usage to appear in its parent's counters. The
 /// parent is read before the child, so it can appear one sample late. If the parent ignores
 /// SIGCHLD, it never appears.
 const SAMPLES_TO_APPEAR: u8 = 2;
-/// CPU use that is measured over a shorter time is too noisy to judge.
-const SHORTEST_CPU_USE_SECONDS: f64 = 0.5;
 
 #[derive(Default)]
 struct Account {
     /// As last read.
     counters: Option<Usage>,
     knows_io: bool,
-    was_unread: bool,
+
     /// What was counted for ended children, and has yet to appear in this process's counters.
     already_counted: Usage,
     /// For how many more samples `already_counted` is expected to appear.
     samples_left: u8,
-    /// Since the CPU use was last taken.
-    recent_cpu_ns: u64,
-    recent_blocked_seconds: f64,
 }
 
 /// Remembers each process's last counters.
 #[derive(Default)]
 pub struct UsageMeter {
     accounts: BTreeMap<ProcessId, Account>,
-    /// Since the CPU use was last taken.
-    recent_seconds: f64,
 }
 
 impl UsageMeter {
-    /// Calls `visit` for each process that is shown. `seconds` have passed since the last call.
-    pub fn measure(
-        &mut self,
-        followed: &[Followed],
-        seconds: f64,
-        visit: &mut dyn FnMut(ProcessActivity<'_>),
-    ) {
+    /// Calls `visit` for each process that is shown.
+    pub fn measure(&mut self, followed: &[Followed], visit: &mut dyn FnMut(ProcessActivity<'_>)) {
         // The youngest go first, so that a child's usage still reaches its grandparent when its
         // parent has ended too.
         for child in followed.iter().rev().filter(|process| process.is_gone) {
             self.pass_to_parent(child, followed);
         }
-        self.recent_seconds += seconds;
+
         for process in followed {
             let account = self.accounts.entry(process.id()).or_default();
             let used = if process.is_unread {
@@ -63,13 +50,6 @@ impl UsageMeter {
                 account.take_usage(process)
             };
             if let Some(info) = &process.info {
-                // What piled up while it did not answer is not recent.
-                if !std::mem::replace(&mut account.was_unread, process.is_unread) {
-                    account.recent_cpu_ns = account.recent_cpu_ns.saturating_add(used.cpu_ns);
-                }
-                if process.stat.state == 'D' && !process.is_unread {
-                    account.recent_blocked_seconds += seconds;
-                }
                 visit(ProcessActivity {
                     id: process.id(),
                     parent: process.stat.parent,
@@ -107,6 +87,8 @@ impl UsageMeter {
         let mut counted = counters(child);
         counted.reaped_cpu_ns = counted.reaped_cpu_ns.saturating_add(counted.cpu_ns);
         counted.cpu_ns = 0;
+        // The kernel does not pass this one on.
+        counted.queued_ns = 0;
         if let Some(account) = self.accounts.get(&child.id()) {
             counted = counted.combine(account.already_counted, u64::saturating_add);
         }
@@ -115,32 +97,6 @@ impl UsageMeter {
             .already_counted
             .combine(counted, u64::saturating_add);
         account.samples_left = SAMPLES_TO_APPEAR;
-    }
-
-    /// What the jobs did since the last result. `None` while too little time has passed.
-    pub fn take_cpu_use(&mut self, followed: &[Followed]) -> Option<Vec<CpuUse>> {
-        if self.recent_seconds < SHORTEST_CPU_USE_SECONDS {
-            return None;
-        }
-        let seconds = std::mem::take(&mut self.recent_seconds);
-        let cpu_use = |process: &Followed| {
-            let account = self.accounts.get_mut(&process.id())?;
-            let cpu_ns = std::mem::take(&mut account.recent_cpu_ns);
-            let blocked_seconds = std::mem::take(&mut account.recent_blocked_seconds);
-            let was_active = cpu_ns > 0 || blocked_seconds > 0.0;
-            if !was_active || process.interest == Interest::Bystander {
-                return None;
-            }
-            let info = process.info.as_ref()?;
-            Some(CpuUse {
-                pid: process.pid,
-                parent: process.stat.parent,
-                title: info.title(),
-                cpu_percent: cpu_ns as f64 / NANOSECONDS_PER_SECOND / seconds * 100.0,
-                blocked_share: blocked_seconds / seconds,
-            })
-        };
-        Some(followed.iter().filter_map(cpu_use).collect())
     }
 }
 
@@ -170,6 +126,7 @@ impl Account {
 
         if process.is_adopter {
             used.cpu_ns = 0;
+            used.queued_ns = 0;
         } else if !process.has_followed_children() {
             used.reaped_cpu_ns = 0;
         }
@@ -181,6 +138,7 @@ fn counters(process: &Followed) -> Usage {
     Usage {
         cpu_ns: process.cpu_ns,
         reaped_cpu_ns: process.reaped_cpu_ns,
+        queued_ns: process.queued_ns,
         io: process.io.unwrap_or_default(),
     }
 }

@@ -71,6 +71,19 @@ pub struct DeviceCalls<'a> {
     mapping: Option<Mapping>,
 }
 
+/// What a conversation has left open.
+pub struct OpenDevice {
+    mapping: Option<Mapping>,
+    files: Vec<DeviceFile>,
+}
+
+impl OpenDevice {
+    /// This makes no call, so it cannot hang.
+    pub fn copy_mapping(&self) -> Vec<u8> {
+        self.mapping.as_ref().map(Mapping::copy).unwrap_or_default()
+    }
+}
+
 impl<'a> DeviceCalls<'a> {
     pub fn new(reader: &'a mut Reader, blamed: &'a str) -> DeviceCalls<'a> {
         DeviceCalls {
@@ -78,6 +91,24 @@ impl<'a> DeviceCalls<'a> {
             blamed,
             files: Vec::new(),
             mapping: None,
+        }
+    }
+
+    /// Ends the conversation, but leaves everything open.
+    pub fn into_open_device(mut self) -> OpenDevice {
+        OpenDevice {
+            files: std::mem::take(&mut self.files),
+            mapping: self.mapping.take(),
+        }
+    }
+
+    /// Closing can hang as any call can, so this takes over what is to be closed.
+    pub fn resume(reader: &'a mut Reader, blamed: &'a str, device: OpenDevice) -> DeviceCalls<'a> {
+        DeviceCalls {
+            reader,
+            blamed,
+            files: device.files,
+            mapping: device.mapping,
         }
     }
 

@@ -88,6 +88,9 @@ pub(super) struct Mapping {
     length: usize,
 }
 
+// SAFETY: a mapping belongs to the whole process, and this is its only owner.
+unsafe impl Send for Mapping {}
+
 impl Mapping {
     /// What it holds just now, read in whole words from first to last.
     pub fn copy(&self) -> Vec<u8> {

@@ -166,3 +166,37 @@ impl Drop for Replaced {
         let _ = std::fs::rename(&self.aside, &self.path);
     }
 }
+
+/// Whether that user could surely read the file or folder. A group's right does not count, since
+/// the groups of a client are not known.
+pub fn is_open_to(path: &Path, uid: u32) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    const OTHERS_READ: u32 = 0o004;
+    const OTHERS_SEARCH: u32 = 0o001;
+    if uid == 0 || uid == rustix::process::geteuid().as_raw() {
+        return true;
+    }
+    let allows = |path: &Path, bit: u32| {
+        path.metadata().is_ok_and(|entry| {
+            // Whoever is in the group gets the group's rights, even where those are fewer.
+            let bits = if entry.uid() == uid {
+                bit << 6
+            } else {
+                bit << 3 | bit
+            };
+            entry.mode() & bits == bits
+        })
+    };
+    let Ok(path) = path.canonicalize() else {
+        return false;
+    };
+    let inside = std::fs::read_dir(&path).into_iter().flatten().flatten();
+    allows(&path, OTHERS_READ)
+        && path
+            .ancestors()
+            .skip(usize::from(!path.is_dir()))
+            .all(|folder| allows(folder, OTHERS_SEARCH))
+        && inside
+            .into_iter()
+            .all(|entry| allows(&entry.path(), OTHERS_READ))
+}

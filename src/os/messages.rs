@@ -17,6 +17,8 @@ pub enum Message {
     Ready,
     /// The user has asked to leave the full-screen view.
     Quit,
+    /// `--kill-stuck` is about to end the recorded command.
+    EndsCommand,
     Ended(Ending),
     /// It has panicked, and says where.
     Crashed(String),
@@ -51,6 +53,7 @@ const COMPLAINT: u8 = b'e';
 const FRAME: u8 = b'f';
 const READY: u8 = b'r';
 const QUIT: u8 = b'Q';
+const ENDS_COMMAND: u8 = b'K';
 const TYPED: u8 = b'k';
 const ENDED: u8 = b'x';
 const CRASHED: u8 = b'p';
@@ -71,6 +74,7 @@ impl Message {
             Message::Frame(bytes) => send(pipe, FRAME, bytes),
             Message::Ready => send(pipe, READY, &[]),
             Message::Quit => send(pipe, QUIT, &[]),
+            Message::EndsCommand => send(pipe, ENDS_COMMAND, &[]),
             Message::Crashed(text) => send(pipe, CRASHED, text.as_bytes()),
             Message::GroupStarted(group) => send(pipe, GROUP_STARTED, &group.to_le_bytes()),
             Message::GroupEnded(group) => send(pipe, GROUP_ENDED, &group.to_le_bytes()),
@@ -93,6 +97,7 @@ impl Message {
             (CRASHED, bytes) => Message::Crashed(text(bytes)),
             (READY, _) => Message::Ready,
             (QUIT, _) => Message::Quit,
+            (ENDS_COMMAND, _) => Message::EndsCommand,
             (GROUP_STARTED, bytes) => {
                 Message::GroupStarted(u32::from_le_bytes(*bytes.first_chunk()?))
             }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod allocator;
+pub mod ancestor;
 mod byte_locks;
 pub mod child;
 pub mod clock;
@@ -13,6 +14,7 @@ pub mod files;
 #[cfg(test)]
 pub mod heap;
 pub mod holds;
+pub mod hook;
 pub mod journal;
 pub mod lanes;
 pub mod lines;
@@ -53,6 +55,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Runs `work` on a thread that nobody waits for.
 pub fn spawn(work: Box<dyn FnOnce() + Send>) -> std::io::Result<()> {
     std::thread::Builder::new().spawn(work).map(drop)
+}
+
+pub fn fill_randomly(bytes: &mut [u8]) -> rustix::io::Result<()> {
+    rustix::rand::getrandom(bytes, rustix::rand::GetRandomFlags::empty()).map(drop)
 }
 
 pub fn is_superuser() -> bool {

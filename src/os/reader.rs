@@ -11,6 +11,7 @@ pub use super::read_error::{Problem, ReadError, ran_out_of_descriptors};
 use super::root::Root;
 pub use super::stall::LockGroup;
 use super::stall::{Progress, StuckReads};
+use crate::units::Bytes;
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, Access, AtFlags, FileType, OFlags, RawDir};
 use rustix::io::{self, Errno};
@@ -47,6 +48,13 @@ pub struct Reader {
     path: String,
     buffer: Vec<u8>,
     problems: Vec<Problem>,
+}
+
+/// The size of a file system.
+#[derive(Clone, Copy)]
+pub struct Space {
+    pub total: Bytes,
+    pub free: Bytes,
 }
 
 impl Reader {
@@ -369,6 +377,25 @@ impl Reader {
             }
         });
         Ok(stat)
+    }
+
+    /// Of the file system that holds that folder.
+    pub fn space(&mut self, folder: &str, name: &str) -> Result<Space> {
+        self.watched(folder, name, |reader| {
+            let mount = fs::fstatvfs(
+                reader
+                    .root
+                    .resolve(&reader.path, fs::OFlags::PATH | fs::OFlags::DIRECTORY)?,
+            )?;
+            let size = |blocks: u64| Bytes(blocks.saturating_mul(mount.f_frsize));
+            // A tmpfs without a limit has a size of 0.
+            (mount.f_blocks > 0)
+                .then(|| Space {
+                    total: size(mount.f_blocks),
+                    free: size(mount.f_bavail),
+                })
+                .ok_or(ReadError::Unavailable)
+        })
     }
 
     pub fn exists(&mut self, folder: &str, name: &str) -> bool {

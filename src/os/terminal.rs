@@ -13,6 +13,10 @@ pub struct WindowSize {
     pub rows: u16,
 }
 
+pub fn stderr_is_terminal() -> bool {
+    termios::isatty(stderr())
+}
+
 pub fn stdout_is_terminal() -> bool {
     termios::isatty(stdout())
 }

@@ -4,6 +4,7 @@ use super::Pipeline;
 use super::plan::{Plan, time_for_a_check};
 use crate::collect::sample::DeviceSample;
 use crate::collect::{access, holds};
+use crate::kernel::sockets::{self, Connection};
 use crate::kernel::{cgroup, environ, process};
 use crate::model::choice::Caller;
 use crate::model::selection::UnknownGpu;
@@ -15,8 +16,12 @@ use crate::os::{child, reason};
 use crate::snapshot::Snapshot;
 use crate::snapshot::owner::{Hold, Owner, OwnerKind};
 use crate::units::Pid;
+use crate::units::Uid;
 use std::env;
+use std::net::SocketAddr;
+use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 const JOB_VARIABLE: &str = "SLURM_JOB_ID";
@@ -152,4 +157,29 @@ fn lineage(proc: &mut Reader, mut pid: Pid) -> Vec<Pid> {
         lineage.push(pid);
     }
     lineage
+}
+
+/// Whose socket the client of a connection is. `None` if it is not in this network namespace.
+pub fn user_at_other_end(server: SocketAddr, client: SocketAddr) -> Option<Uid> {
+    let plain = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+    // The connection is this machine's, whatever `--root` shows.
+    let mut reader = Reader::unwatched(Arc::new(Root::open("/".as_ref()).ok()?));
+    let mut uid = None;
+    for table in ["tcp", "tcp6"] {
+        let _ = reader.lines("proc/self/net", table, &mut |row| {
+            // A socket that has been closed has no inode, and is listed as root's.
+            let is_clients = |end: &Connection| {
+                end.local == plain(client) && end.remote == plain(server) && end.inode != 0
+            };
+            uid = uid.or(sockets::connection(row)
+                .filter(is_clients)
+                .map(|end| end.uid));
+            if uid.is_some() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        });
+    }
+    uid
 }

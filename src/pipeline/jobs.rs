@@ -4,8 +4,8 @@ use super::Pipeline;
 use super::plan::{Plan, Search};
 use crate::collect::host;
 use crate::collect::progress::jobs::{Job, JobFinder, Seeds};
-use crate::collect::progress::{self, Depth, Interpreters};
-use crate::model::progress::{self as verdicts, JobSample, ServerLook, gpus};
+use crate::collect::progress::{self, Depth, Interpreters, JobLook};
+use crate::model::progress::{self as verdicts, JobSample};
 use crate::model::selection::UnknownGpu;
 use crate::os::child;
 use crate::os::lanes::Lanes;
@@ -17,16 +17,17 @@ use crate::units::Pid;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub const USUAL_WATCH: Duration = Duration::from_secs(5);
 /// `why` looks so many times. The number is prime, so that it does not fall in step with a job.
 const LOOKS: u32 = 53;
 const MIN_LOOK_PERIOD: Duration = Duration::from_millis(20);
 /// The GPUs and all threads are read at every so many looks, and at the last.
 const LOOKS_PER_FULL_LOOK: u32 = 18;
 
-/// A job, and its recent samples.
-pub struct WatchedJob {
-    pub job: Arc<Job>,
-    pub samples: Vec<JobSample>,
+/// A job, and the samples that `why` has taken of it.
+struct SampledJob {
+    job: Arc<Job>,
+    samples: Vec<JobSample>,
 }
 
 /// Keeps the list of jobs up to date, and reads their processes on lanes.
@@ -69,15 +70,28 @@ impl JobSampler {
         }
     }
 
-    /// The jobs of `pids`. `None` if the search did not end in time.
-    pub fn find(&mut self, snapshot: &Snapshot, pids: Vec<Pid>) -> Option<Vec<Job>> {
-        if pids.is_empty() {
+    /// When a step that begins now is given up.
+    pub fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout
+    }
+
+    /// The jobs of `pids` and of `asked`, as [`Seeds`] has them. `None` if the search did not end
+    /// in time.
+    pub fn find(
+        &mut self,
+        snapshot: &Snapshot,
+        pids: Vec<Pid>,
+        asked: Vec<Pid>,
+        deadline: Instant,
+    ) -> Option<Vec<Job>> {
+        if pids.is_empty() && asked.is_empty() {
             self.finder = Arc::default();
             self.interpreters.keep(|_| false);
             return Some(Vec::new());
         }
         let seeds = Seeds {
             pids,
+            asked,
             gpu_users: snapshot
                 .processes
                 .iter()
@@ -92,68 +106,54 @@ impl JobSampler {
             own: self.own.clone(),
         };
         let finder = self.finder.clone();
-        let (jobs, finder) = self.lanes.run(
-            Instant::now() + self.timeout,
-            &mut Vec::new(),
-            move |reader| finder.find(reader, &seeds),
-        )?;
+        let (jobs, finder) = self.lanes.run(deadline, &mut Vec::new(), move |reader| {
+            finder.find(reader, &seeds)
+        })?;
         self.finder = Arc::new(finder);
         self.interpreters
             .keep(|id| jobs.iter().any(|job| job.has(id.pid)));
         Some(jobs)
     }
 
-    /// Adds a sample to each job, at the depth that goes with it. A job that does not answer in
-    /// time gets one without any process.
-    pub fn sample(
-        &self,
-        jobs: &mut [(&mut WatchedJob, Depth)],
-        snapshot: Option<&Snapshot>,
-        seconds: f64,
-    ) {
-        let start = |(watched, depth): &(&mut WatchedJob, Depth)| {
-            let (job, depth, interpreters) =
-                (watched.job.clone(), *depth, self.interpreters.clone());
+    /// One look at each job, at the depth that goes with it. That of a job which does not
+    /// answer in time has no process.
+    pub fn look(&self, jobs: &[(Arc<Job>, Depth)], deadline: Instant) -> Vec<JobLook> {
+        let start = |(job, depth): &(Arc<Job>, Depth)| {
+            let (job, depth, interpreters) = (job.clone(), *depth, self.interpreters.clone());
             self.lanes
                 .start(move |reader| progress::look(reader, &job, depth, &interpreters))
         };
         let tasks = Vec::from_iter(jobs.iter().map(start));
-        self.lanes.wait(Instant::now() + self.timeout, &|| {
-            tasks.iter().all(|task| task.is_done())
-        });
-        for ((watched, _), task) in jobs.iter_mut().zip(tasks) {
-            watched.samples.push(JobSample {
-                seconds,
-                look: task.finish(&mut Vec::new()).unwrap_or_default(),
-                gpus: snapshot.map_or(Vec::new(), |snapshot| gpus::looks(snapshot, &watched.job)),
-                server: snapshot.and_then(|snapshot| ServerLook::of(snapshot, &watched.job)),
-            });
-        }
+        self.lanes
+            .wait(deadline, &|| tasks.iter().all(|task| task.is_done()));
+        tasks
+            .into_iter()
+            .map(|task| task.finish(&mut Vec::new()).unwrap_or_default())
+            .collect()
     }
 }
 
-impl WatchedJob {
-    pub fn new(job: Job) -> WatchedJob {
-        WatchedJob {
+impl SampledJob {
+    fn new(job: Job) -> SampledJob {
+        SampledJob {
             job: Arc::new(job),
             samples: Vec::new(),
         }
     }
 
-    /// Whether `job` is a later state of this one.
-    pub fn is_continued_by(&self, job: &Job) -> bool {
-        job.members
-            .iter()
-            .any(|member| self.job.members.iter().any(|known| known.id == member.id))
-    }
-
     /// Judges the samples from the time `since` on.
-    pub fn judge(&self, since: f64) -> JobProgress {
+    fn judge(&self, since: f64) -> JobProgress {
         let first = self
             .samples
             .partition_point(|sample| sample.seconds < since);
         verdicts::judge(&self.job, &self.samples[first..])
     }
+}
+
+/// The longest that [`Pipeline::judge_jobs`] takes beyond one reading. It may watch twice, and each
+/// time the last reading, search and look may all run late.
+pub fn longest_judgement(time: Duration, timeout: Duration) -> Duration {
+    (time + timeout * 6) * 2
 }
 
 /// Why `why` has nothing to judge.
@@ -183,7 +183,7 @@ impl Pipeline {
             .selector
             .job_pids(&snapshot, is_gpu_job)
             .map_err(NoJobs::UnknownGpu)?;
-        let found = sampler.find(&snapshot, pids.clone());
+        let found = sampler.find(&snapshot, pids.clone(), Vec::new(), sampler.deadline());
         let found = found.ok_or_else(|| {
             NoJobs::Failed(
                 "the list of processes did not answer in time; try a longer --timeout".into(),
@@ -199,7 +199,7 @@ impl Pipeline {
                 "there is no process {pid}, or it is hidden from this user"
             )));
         }
-        let mut jobs = Vec::from_iter(found.into_iter().map(WatchedJob::new));
+        let mut jobs = Vec::from_iter(found.into_iter().map(SampledJob::new));
         if jobs.is_empty() {
             return Ok(Judgement {
                 snapshot,
@@ -208,15 +208,15 @@ impl Pipeline {
         }
         on_start(jobs.len());
         let start = Instant::now();
-        self.watch(&mut sampler, &mut jobs, &mut snapshot, &pids, start, time);
+        self.sample_jobs(&mut sampler, &mut jobs, &mut snapshot, &pids, start, time);
         // A job that has only just come to a halt would pass for one that works.
         let tail = start.elapsed().as_secs_f64() - (time.as_secs_f64() * 0.4).max(0.55);
-        let has_just_halted = |job: &WatchedJob| {
+        let has_just_halted = |job: &SampledJob| {
             job.judge(0.0).verdict < Verdict::Stuck && job.judge(tail).verdict == Verdict::Stuck
         };
         if jobs.iter().any(has_just_halted) {
             jobs.iter_mut().for_each(|job| job.samples.clear());
-            self.watch(&mut sampler, &mut jobs, &mut snapshot, &pids, start, time);
+            self.sample_jobs(&mut sampler, &mut jobs, &mut snapshot, &pids, start, time);
         }
         let mut jobs = Vec::from_iter(jobs.iter().map(|job| job.judge(0.0)));
         jobs.sort_by_key(|job| std::cmp::Reverse(job.verdict));
@@ -224,10 +224,10 @@ impl Pipeline {
     }
 
     /// Samples the jobs for `time`. The samples' times count from `origin`.
-    fn watch(
+    fn sample_jobs(
         &mut self,
         sampler: &mut JobSampler,
-        jobs: &mut [WatchedJob],
+        jobs: &mut [SampledJob],
         snapshot: &mut Snapshot,
         pids: &[Pid],
         origin: Instant,
@@ -250,10 +250,13 @@ impl Pipeline {
                         ..Plan::SNAPSHOT
                     })
                     .snapshot;
-                for job in sampler.find(snapshot, pids.to_vec()).unwrap_or_default() {
+                for job in sampler
+                    .find(snapshot, pids.to_vec(), Vec::new(), sampler.deadline())
+                    .unwrap_or_default()
+                {
                     if let Some(watched) = jobs
                         .iter_mut()
-                        .find(|watched| watched.is_continued_by(&job))
+                        .find(|watched| watched.job.is_continued_by(&job))
                     {
                         watched.job = Arc::new(job);
                     }
@@ -264,12 +267,16 @@ impl Pipeline {
             } else {
                 Depth::MainStacks
             };
-            let mut due = Vec::from_iter(jobs.iter_mut().map(|job| (job, depth)));
-            sampler.sample(
-                &mut due,
-                is_full.then_some(snapshot),
-                origin.elapsed().as_secs_f64(),
-            );
+            let seconds = origin.elapsed().as_secs_f64();
+            let due = Vec::from_iter(jobs.iter().map(|sampled| (sampled.job.clone(), depth)));
+            for (sampled, look) in jobs.iter_mut().zip(sampler.look(&due, sampler.deadline())) {
+                sampled.samples.push(JobSample::new(
+                    seconds,
+                    look,
+                    &sampled.job,
+                    is_full.then_some(snapshot),
+                ));
+            }
             if is_last {
                 return;
             }

@@ -9,6 +9,7 @@ pub mod kernel_log;
 pub mod plan;
 pub mod recorder;
 pub mod tasks;
+mod watch;
 
 use crate::collect::collector::Collector;
 use crate::collect::request::{CollectRequest, Config, ProcessFilter};
@@ -24,10 +25,11 @@ use crate::os::root::Root;
 use crate::servers::{self, Servers};
 use crate::snapshot::Snapshot;
 use kernel_log::FollowedLog;
-use plan::{LogSource, Plan, ProcessScan, Setup};
+use plan::{LogSource, Plan, ProcessScan, Setup, Verdicts};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use watch::JobWatch;
 
 /// Lasts as long as the command, and remembers what the next reading needs.
 pub struct Pipeline {
@@ -40,6 +42,8 @@ pub struct Pipeline {
     selector: Selector,
     history: History,
     detector: EventDetector,
+    /// It begins with the first reading that needs it.
+    watch: Option<JobWatch>,
     first_read_at: Option<Instant>,
 }
 
@@ -68,6 +72,7 @@ impl Pipeline {
         let config = Config {
             timeout: setup.timeout,
             interval: setup.interval,
+            samples_fast: setup.samples_fast,
             may_probe: setup.probe.unwrap_or(root.has_live_proc()),
             nvidia: setup.nvidia,
         };
@@ -84,6 +89,7 @@ impl Pipeline {
             selector: Selector::new(setup.selection.clone()),
             history: History::default(),
             detector: EventDetector::default(),
+            watch: None,
             first_read_at: None,
         })
     }
@@ -94,16 +100,45 @@ impl Pipeline {
             .first_read_at
             .map_or(0.0, |first| first.elapsed().as_secs_f64());
         self.first_read_at.get_or_insert_with(Instant::now);
+        let judged = match plan.verdicts {
+            Verdicts::Over(time) => self.judge_jobs(time, &|_| {}).ok(),
+            _ => None,
+        };
         let mut snapshot = self.read_whole(plan).snapshot;
+        if let Some(judged) = judged {
+            snapshot.set_jobs(judged.jobs);
+        } else if plan.verdicts == Verdicts::Ongoing {
+            let watch = self
+                .watch
+                .get_or_insert_with(|| JobWatch::new(self.lanes.clone(), self.config.timeout));
+            watch.update(&snapshot);
+            snapshot.set_jobs(watch.verdicts().collect());
+        }
         self.selector.narrow(&mut snapshot, plan.log.origin())?;
         if plan.with_history {
             self.history.apply(&mut snapshot, seconds);
-            snapshot.events = self.detector.observe(&snapshot, &[], seconds);
+            snapshot.events = self.detector.observe(&snapshot, seconds);
+            // Their messages can name a user's files, so only the live view has them.
+            let of_jobs = Vec::from_iter(
+                snapshot
+                    .jobs
+                    .iter()
+                    .filter_map(|job| job.finding(&snapshot)),
+            );
+            snapshot.findings.extend(of_jobs);
+            crate::snapshot::finding::sort(&mut snapshot.findings);
         }
         if let Some(diagnosis) = plan.diagnosis() {
             crate::model::diagnosis::close(&mut snapshot, diagnosis);
         }
         Ok(snapshot)
+    }
+
+    /// From now on, the verdict on the job of `pid` has stacks even while all is well.
+    pub fn show_stacks_of(&mut self, pid: Option<crate::units::Pid>) {
+        if let Some(watch) = &mut self.watch {
+            watch.shown = pid;
+        }
     }
 
     /// Carries out the plan for all GPUs and processes.

@@ -21,6 +21,8 @@ pub struct Setup {
     pub timeout: Duration,
     /// The time between readings; `None` if there is only one.
     pub interval: Option<Duration>,
+    /// Sensors are wanted several times within each interval.
+    pub samples_fast: bool,
     pub selection: Selection,
     /// Every read is noted, for a capture.
     pub keeps_journal: bool,
@@ -36,10 +38,21 @@ pub struct Plan {
     pub rates_over: Option<Duration>,
     /// Adds averages and events, from the readings before.
     pub with_history: bool,
+    pub verdicts: Verdicts,
     pub log: LogSource,
     /// Older incidents in the log are left out.
     pub since: Option<Moment>,
     pub checks: Option<Checks>,
+}
+
+/// Whether jobs are judged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdicts {
+    None,
+    /// From the readings before this one.
+    Ongoing,
+    /// By watching for this long, as `why` does.
+    Over(Duration),
 }
 
 /// What `doctor` and monitoring read beyond a snapshot. The PCI bus is always among it.
@@ -76,6 +89,7 @@ impl Plan {
         with_servers: true,
         rates_over: None,
         with_history: false,
+        verdicts: Verdicts::None,
         log: LogSource::None,
         since: None,
         checks: None,
@@ -124,7 +138,12 @@ impl Plan {
         let check_steps = u32::from(self.checks.is_some())
             + u32::from(self.diagnosis().is_some())
             + u32::from(matches!(self.log, LogSource::ThisMachine));
-        first_reading + timeout + time_for_a_check(timeout) * check_steps
+        let judging = match self.verdicts {
+            Verdicts::None => Duration::ZERO,
+            Verdicts::Ongoing => super::watch::longest(timeout),
+            Verdicts::Over(time) => timeout + super::jobs::longest_judgement(time, timeout),
+        };
+        judging + first_reading + timeout + time_for_a_check(timeout) * check_steps
     }
 }
 

@@ -56,7 +56,7 @@ impl Tasks {
 }
 
 /// The handle is taken first and checked afterwards, so the signal goes to what was checked.
-fn send(root: &Root, id: ProcessId, signal: &str) -> Result<(), Errno> {
+pub(super) fn send(root: &Root, id: ProcessId, signal: &str) -> Result<(), Errno> {
     let handle = ProcessHandle::open(root, id.pid)?;
     let born = process::stat(&handle.stat()?).map(|file| file.stat.start_ticks);
     if born != Some(id.born) {

@@ -28,7 +28,7 @@ pub enum Progress {
 /// What to read of a recording.
 #[derive(Default)]
 pub struct Request<'a> {
-    pub window: Window<&'a Moment>,
+    pub window: Window<Moment>,
     pub selection: Selection,
     pub points: KeptPoints,
     pub listener: Option<&'a mut dyn Listener>,
@@ -73,7 +73,10 @@ impl<'a> RunSource<'a> {
             is_finished: false,
         };
         if !window.is_unlimited() {
-            source.set_window(window)?;
+            source.set_window(Window {
+                since: window.since.as_ref(),
+                until: window.until.as_ref(),
+            })?;
         }
         Ok(source)
     }

@@ -3,7 +3,8 @@
 use super::summary::{SeriesSummary, Summary};
 use super::tables::{Heading, Table};
 use crate::recording::{Series, Ticks};
-use crate::snapshot::panel::{Panel, Unit};
+use crate::snapshot::panel::{Metric, Panel, Unit};
+use crate::snapshot::progress::Verdict;
 use crate::units::{Bytes, span};
 use crate::view::table::ALWAYS_SHOWN;
 
@@ -34,6 +35,15 @@ fn row(summary: &Summary<'_>, summed: &SeriesSummary<'_>) -> Option<Vec<String>>
     let SeriesSummary { series, totals } = summed;
     let panel = &summary.run.panels[series.panel];
     let unit = panel.unit;
+    // The run's own verdicts have a line of their own, and a GPU's are news only if they are bad.
+    let is_calm = || {
+        [Verdict::Working, Verdict::Idle, Verdict::Unknown]
+            .iter()
+            .any(|verdict| verdict.name() == series.variant)
+    };
+    if series.metric() == Some(Metric::Progress) && (!series.is_of_gpu || is_calm()) {
+        return None;
+    }
     let peak = totals.peak?;
     let peak_value = match unit {
         Unit::Switch => "on".into(),

@@ -111,6 +111,10 @@ fn write_group(out: &mut Writer, run: &Run, kind: OwnerKind, row: &UsageRow) {
             "busy_gpu_seconds",
             &row.time.and_then(|time| time.busy_seconds),
         ),
+        (
+            "stuck_gpu_seconds",
+            &row.time.map(|time| time.stuck_seconds),
+        ),
         ("idle_share", &row.time.and_then(|time| time.idle_share())),
         ("energy_joules", &row.time.and_then(|time| time.joules)),
         ("peak_gpu_memory", &row.peak_memory),

@@ -1,5 +1,6 @@
 //! A run as a summary, as JSON, and as a page. The page's script and styles are in `web`.
 
+pub mod brief;
 mod changes;
 mod cost;
 pub mod export;

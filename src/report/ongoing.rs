@@ -50,12 +50,11 @@ fn was_cleared(run: &Run, event: &Event, since: Ticks) -> bool {
         .any(|end| ends(event, end))
 }
 
-/// No event ends a stall or a spill, nor a starvation that ends in a pause of the recording. So
+/// No event ends a stall or a spill, nor always a starvation in an older recording. So
 /// the GPU's load has to tell.
 fn load_confirms(run: &Run, event: &Event) -> bool {
-    let Some(max_load) =
-        state_begun_by(event.finding.code).and_then(|state| state.max_load_percent)
-    else {
+    let state = state_begun_by(event.finding.code).filter(|_| !event.lasts);
+    let Some(max_load) = state.and_then(|state| state.max_load_percent) else {
         return true;
     };
     if has_let_go_of_the_cpu(run, event) {

@@ -104,6 +104,15 @@ pub struct SeriesSummary<'a> {
     pub totals: Totals,
 }
 
+/// For how long one verdict held.
+pub struct VerdictTime<'a> {
+    /// With its cause.
+    pub state: &'a str,
+    pub seconds: f64,
+    /// Of the time that had any verdict.
+    pub share: f64,
+}
+
 /// A process with what it used.
 pub struct ProcessSummary<'a> {
     pub process: &'a RecordedProcess,
@@ -191,6 +200,29 @@ impl<'a> Summary<'a> {
         self.series
             .iter()
             .filter(move |summed| summed.series.panel == metric as usize)
+    }
+
+    /// Those on the recorded job, the longest first.
+    pub fn own_verdicts(&self) -> Vec<VerdictTime<'a>> {
+        let own = || {
+            self.series_of(Metric::Progress)
+                .filter(|summed| !summed.series.is_of_gpu && summed.totals.integral > 0.0)
+        };
+        let judged: f64 = own().map(|summed| summed.totals.integral).sum();
+        let mut verdicts: Vec<VerdictTime<'a>> = Vec::new();
+        for &SeriesSummary { series, totals } in own() {
+            let seconds = totals.integral;
+            let position = verdicts.partition_point(|longer| longer.seconds >= seconds);
+            verdicts.insert(
+                position,
+                VerdictTime {
+                    state: &series.variant,
+                    seconds,
+                    share: seconds / judged,
+                },
+            );
+        }
+        verdicts
     }
 
     pub fn gpu_labels(&self) -> Vec<&'a str> {

@@ -7,6 +7,7 @@ use crate::recording::legacy::Lack;
 use crate::recording::{Ticks, Totals};
 use crate::snapshot::activity::Counted;
 use crate::snapshot::panel::{Metric, Unit};
+use crate::snapshot::progress::Verdict;
 use crate::snapshot::shares::GpuTime;
 use crate::text::counted;
 use crate::units::{Bytes, SECONDS_PER_HOUR, span};
@@ -74,7 +75,7 @@ fn percent(value: Option<f64>) -> String {
     value.map_or(String::new(), |value| format!("{value:.0}%"))
 }
 
-fn energy(joules: Option<f64>) -> String {
+pub fn energy(joules: Option<f64>) -> String {
     match joules.map(|joules| joules / JOULES_PER_WATT_HOUR) {
         None => String::new(),
         Some(watt_hours @ ..1000.0) => format!("{watt_hours:.2} Wh"),
@@ -111,6 +112,15 @@ pub fn own_run(summary: &Summary<'_>) -> Option<Table> {
     {
         table.remarks.push(Lack::COST_NOTE.into());
     }
+    let verdicts = Vec::from_iter(
+        summary
+            .own_verdicts()
+            .iter()
+            .map(|verdict| format!("{} for {}", verdict.state, span(verdict.seconds))),
+    );
+    table
+        .remarks
+        .extend((!verdicts.is_empty()).then(|| format!("Verdicts: {}.", verdicts.join(", "))));
     Some(table)
 }
 
@@ -125,6 +135,7 @@ pub fn gpus(summary: &Summary<'_>) -> Table {
         Heading::figure("ENERGY", 2),
         Heading::figure("HOTTEST", 3),
         Heading::figure("THROTTLED", 1),
+        Heading::figure("STUCK", 1),
     ];
     let mut table = Table::new("Peaks and totals", &headings);
     for label in summary.gpu_labels() {
@@ -155,6 +166,12 @@ pub fn gpus(summary: &Summary<'_>) -> Table {
             energy(main(Metric::GpuPower).map(|summed| summed.totals.integral)),
             hottest.map_or(String::new(), |celsius| Unit::Celsius.show(celsius)),
             time(throttled),
+            time(
+                of(Metric::Progress)
+                    .find(|summed| summed.series.variant == Verdict::Stuck.name())
+                    .map(|summed| summed.totals.integral)
+                    .filter(|&seconds| seconds > 0.0),
+            ),
         ]);
     }
     let of_host = |metric, variant| {
@@ -185,6 +202,7 @@ pub fn usage(summary: &Summary<'_>, usage: &Usage) -> Table {
         Heading::text("GPUS", 5),
         Heading::figure("HELD", ALWAYS_SHOWN),
         Heading::figure("BUSY", 2),
+        Heading::figure("STUCK", 1),
         Heading::figure("IDLE", 1),
         Heading::figure("ENERGY", 3),
         Heading::figure("PEAK MEMORY", 4),
@@ -210,6 +228,10 @@ pub fn usage(summary: &Summary<'_>, usage: &Usage) -> Table {
             gpus,
             hours(time.map(|time| time.held_seconds)),
             hours(time.and_then(|time| time.busy_seconds)),
+            hours(
+                time.map(|time| time.stuck_seconds)
+                    .filter(|_| usage.machine.stuck_seconds > 0.0),
+            ),
             percent(
                 time.and_then(|time| time.idle_share())
                     .map(|share| share * 100.0),
@@ -285,6 +307,7 @@ pub fn processes(summary: &Summary<'_>, max_rows: usize) -> Table {
         Heading::figure("GPU MEM", ALWAYS_SHOWN),
         Heading::figure("GPU TIME", 8),
         Heading::figure("CPU TIME", 1),
+        Heading::figure("CPU WAIT", 7),
         Heading::figure("CHILDREN", 5),
         Heading::figure("PEAK RSS", 2),
         Heading::figure("READ", 4),
@@ -309,8 +332,9 @@ fn process_row(
     summed: &ProcessSummary<'_>,
     shows_user: bool,
 ) -> Vec<String> {
-    /// Nearly every parent has a few ticks of children that ended between two samples.
-    const MIN_CHILDREN_SECONDS: f64 = 0.1;
+    /// Nearly every process has waited a few ticks for a CPU, or has that much of children that
+    /// ended between two samples.
+    const MIN_SECONDS: f64 = 0.1;
     let ProcessSummary { process, usage } = summed;
     let (pid, name) = match process.folded {
         0 => (process.pid.to_string(), process.name().into()),
@@ -332,8 +356,13 @@ fn process_row(
         time(usage.total(Counted::Cpu)),
         time(
             usage
+                .total(Counted::CpuWait)
+                .filter(|&seconds| seconds >= MIN_SECONDS),
+        ),
+        time(
+            usage
                 .total(Counted::ChildrenCpu)
-                .filter(|&seconds| seconds >= MIN_CHILDREN_SECONDS),
+                .filter(|&seconds| seconds >= MIN_SECONDS),
         ),
         size(usage.peak_rss),
         size(usage.bytes(Counted::Read)),

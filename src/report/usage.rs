@@ -156,6 +156,7 @@ fn without_rounding_errors(time: GpuTime) -> GpuTime {
         held_seconds: cleaned(time.held_seconds),
         busy_seconds: time.busy_seconds.filter(|_| is_rated).map(cleaned),
         idle_seconds: time.idle_seconds.filter(|_| is_rated).map(cleaned),
+        stuck_seconds: cleaned(time.stuck_seconds),
         joules: time.joules.map(cleaned),
     }
 }

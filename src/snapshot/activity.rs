@@ -46,6 +46,8 @@ pub struct Usage {
     pub cpu_ns: u64,
     /// The CPU time of the children that it has waited for.
     pub reaped_cpu_ns: u64,
+    /// For how long its main thread was ready to run, and had no CPU.
+    pub queued_ns: u64,
     pub io: IoBytes,
 }
 
@@ -55,6 +57,7 @@ impl Usage {
         Usage {
             cpu_ns: operation(self.cpu_ns, other.cpu_ns),
             reaped_cpu_ns: operation(self.reaped_cpu_ns, other.reaped_cpu_ns),
+            queued_ns: operation(self.queued_ns, other.queued_ns),
             io: IoBytes {
                 read: operation(self.io.read, other.io.read),
                 written: operation(self.io.written, other.io.written),
@@ -105,6 +108,7 @@ counters! {
     Written ProcessIo "write" "written_bytes" |used| used.io.written;
     StorageRead ProcessStorage "read" "storage_read_bytes" |used| used.io.storage_read;
     StorageWritten ProcessStorage "write" "storage_written_bytes" |used| used.io.storage_written;
+    CpuWait ProcessCpuWait "" "cpu_wait_seconds" |used| used.queued_ns;
 }
 
 /// One process in one sample of a recording.

@@ -46,6 +46,7 @@ pub fn state_begun_by(code: Code) -> Option<State> {
     let (ended_by, max_load_percent) = match code {
         Code::Throttled => (Some(Code::ThrottleEnded), None),
         Code::GpuLost => (Some(Code::GpuAppeared), None),
+        // Only older recordings need this row: a `starved` of today says that it lasts.
         Code::Starved => (Some(Code::BusyAgain), Some(BUSY_PERCENT)),
         Code::Stalled => (None, Some(IDLE_PERCENT)),
         Code::CpuSpill => (None, Some(BUSY_PERCENT)),

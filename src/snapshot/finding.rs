@@ -127,7 +127,11 @@ codes! {
     Exit "exit" Machine "";
     ThrottleEnded "throttle-ended" Machine "";
     MemoryFilling "memory-filling" Machine "Look for a leak or a growing cache in the job, or lower its batch size.";
-    Starved "starved" Machine "Look at data loading, preprocessing and checkpoints: the GPU waits for them.";
+    Starved "starved" Machine "";
+    Straggler "straggler" Machine "";
+    Waiting "waiting" Machine "";
+    Stuck "stuck" Machine "";
+    Killed "killed" Machine "";
     BusyAgain "busy-again" Machine "";
     Stalled "stalled" Machine "Look at that process's log and stacks; if it is only forgotten, end it to free the memory.";
     CpuSpill "cpu-spill" Machine "Check that all of the model is on the GPU; if it does not fit, use a smaller one or a shorter context.";
@@ -148,6 +152,7 @@ codes! {
     PidNamespace "pid-namespace" Figures "Run on the host, or with its PID namespace.";
     NvidiaSmi "nvidia-smi" Figures "Run nvidia-smi by hand to see what it says.";
     NvidiaDriver "nvidia-driver" Figures "Install nvidia-smi, and leave --nvidia at auto.";
+    NvidiaDisagreement "nvidia-disagreement" Figures "Run `gpuwho capture`, and send the file with a report of this to gpuwho's authors.";
     NoProc "no-proc" Figures "mount -t proc proc /proc";
     NoSys "no-sys" Figures "mount -t sysfs sysfs /sys";
 }

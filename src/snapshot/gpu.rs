@@ -218,6 +218,8 @@ pub struct Gpu {
     /// For how long it has been idle at every reading. Known from the second reading on.
     pub idle_seconds: Option<f64>,
     pub waste: Option<Waste>,
+    /// The worst verdict on a job that works on it. `None` if no such job has been watched.
+    pub progress: Option<super::progress::Verdict>,
     pub runtime_status: Option<String>,
     pub asleep: bool,
     pub vram: Pool,

@@ -43,6 +43,8 @@ pub struct Snapshot {
     /// Every process that keeps a GPU open, in the order of their PIDs.
     pub holders: Vec<Holder>,
     pub servers: Vec<Server>,
+    /// The jobs that have been watched for long enough to be judged.
+    pub jobs: Vec<progress::JobProgress>,
     /// Worst first.
     pub findings: Vec<Finding>,
     /// Why there is no GPU, if there is none.

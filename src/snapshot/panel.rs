@@ -127,6 +127,7 @@ metrics! {
     Pcie "pcie" "PCIe traffic" BytesPerSecond Mean;
     Nvlink "nvlink" "NVLink traffic" BytesPerSecond Mean;
     ProcessCpu "process-cpu" "CPU by process" CorePercent Mean;
+    ProcessCpuWait "process-cpu-wait" "Wait for a CPU by process" CorePercent Mean;
     ProcessRss "process-rss" "Resident memory by process" Bytes Level;
     GpuPower "gpu-power" "GPU power" Watts Level;
     GpuClock "gpu-clock" "GPU clocks" Megahertz Level;
@@ -144,6 +145,8 @@ metrics! {
     DiskQueue "disk-queue" "Disk queue" Requests Mean;
     ProcessIo "process-io" "System call I/O by process" BytesPerSecond Mean;
     ProcessStorage "process-storage" "Storage I/O by process" BytesPerSecond Mean;
+    Progress "progress" "Verdict" Switch Level;
+    HolderStuck "holder-stuck" "Holders of a GPU that are stuck" Switch Level;
     HolderMemory "holder-memory" "Memory of a GPU by holder" Bytes Level;
     HolderLoad "holder-load" "Load of a GPU by holder" Percent Level;
 }
@@ -167,7 +170,10 @@ impl Metric {
 
     /// Whether it is recorded only for the accounts of who used what, and has no panel on the page.
     pub fn is_hidden(self) -> bool {
-        matches!(self, Metric::HolderMemory | Metric::HolderLoad)
+        matches!(
+            self,
+            Metric::HolderMemory | Metric::HolderLoad | Metric::HolderStuck
+        )
     }
 
     pub fn named(key: &str) -> Option<Metric> {

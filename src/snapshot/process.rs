@@ -121,6 +121,10 @@ pub struct Identity {
     pub started: Option<Timestamp>,
     /// 100 is one core.
     pub cpu_percent: Option<f64>,
+    /// The same of its descendants together, if it is a rank of a watched job and has some.
+    pub workers_cpu_percent: Option<f64>,
+    /// The verdict on its job, where that is watched.
+    pub progress: Option<super::progress::Verdict>,
 }
 
 impl Identity {

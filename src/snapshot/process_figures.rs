@@ -90,6 +90,8 @@ pub static PROCESS_FIGURES: &[ProcessFigure] = &[
     size("Resident set size", |row| row.identity.info.rss.into()).json("rss").column(&["rss"]),
     plain("100 is one core", |row| row.identity.cpu_percent.into())
         .json("cpu_percent").column(&["cpu_percent", "cpu%", "cpu"]),
+    plain("The same of a rank's workers together", |row| row.identity.workers_cpu_percent.into()).json("workers_cpu_percent"),
+    plain("The verdict on its job, as `why` gives it", |row| row.identity.progress.map(|verdict| verdict.name()).into()).json("progress").column(&["progress"]),
     plain("Its busiest engine", |row| row.gpu_percent().into())
         .json("gpu_percent").column(&["gpu_percent", "gpu%"])
         .panel(ProcessGpu).up_to(|_| 100.0.into()),

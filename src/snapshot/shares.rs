@@ -43,6 +43,8 @@ pub struct GpuTime {
     pub busy_seconds: Option<f64>,
     /// While a GPU's load is unknown it is neither busy nor idle, so this is not held minus busy.
     pub idle_seconds: Option<f64>,
+    /// The time of a job that is stuck is neither, whatever the load. Only reports count it.
+    pub stuck_seconds: f64,
     pub joules: Option<f64>,
 }
 
@@ -54,7 +56,19 @@ impl GpuTime {
             held_seconds: seconds,
             busy_seconds,
             idle_seconds: busy_seconds.map(|busy| seconds - busy),
+            stuck_seconds: 0.0,
             joules,
+        }
+    }
+
+    /// The same time, for a job that is stuck.
+    pub fn as_stuck(self) -> GpuTime {
+        let none = |seconds: Option<f64>| seconds.map(|_| 0.0);
+        GpuTime {
+            stuck_seconds: self.held_seconds,
+            busy_seconds: none(self.busy_seconds),
+            idle_seconds: none(self.idle_seconds),
+            ..self
         }
     }
 
@@ -65,14 +79,15 @@ impl GpuTime {
             }
         };
         self.held_seconds += other.held_seconds * share;
+        self.stuck_seconds += other.stuck_seconds * share;
         add(&mut self.busy_seconds, other.busy_seconds);
         add(&mut self.idle_seconds, other.idle_seconds);
         add(&mut self.joules, other.joules);
     }
 
-    /// The time in which the load is known.
+    /// The time that is known to have been busy, idle or stuck.
     pub fn rated_seconds(&self) -> f64 {
-        self.busy_seconds.unwrap_or(0.0) + self.idle_seconds.unwrap_or(0.0)
+        self.busy_seconds.unwrap_or(0.0) + self.idle_seconds.unwrap_or(0.0) + self.stuck_seconds
     }
 
     /// From 0 to 1.

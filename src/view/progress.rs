@@ -42,8 +42,17 @@ pub fn job_lines(job: &JobProgress, all: bool, room: usize) -> Vec<Line> {
     let heading_room = room.saturating_sub(verdict.width());
     let mut lines = hang(verdict, wrap(&heading(job), Style::Bold, heading_room));
     let room = room.saturating_sub(INDENT);
+    let lasted = (job.verdict > Verdict::Working
+        && job.lasted_seconds >= job.watched_seconds * 2.0 + 1.0)
+        .then(|| {
+            format!(
+                "It has been so for {}.",
+                crate::units::rough_span(job.lasted_seconds)
+            )
+        });
     let sentences = Vec::from_iter(
         std::iter::once(&job.message)
+            .chain(&lasted)
             .chain(&job.evidence)
             .map(String::as_str),
     );

@@ -5,7 +5,7 @@ use crate::text::bytes::contains;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::BorrowedFd;
 use std::io::{ErrorKind, Read, Write};
-use std::net::{IpAddr, Shutdown, TcpListener, TcpStream};
+use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -60,8 +60,16 @@ impl Response {
     }
 }
 
-/// Makes the response from a request's path and query.
-pub type Routes<'a> = &'a mut dyn FnMut(&str, &str) -> Response;
+/// What a client has asked for, and the two ends of its connection.
+pub struct Request<'a> {
+    pub path: &'a str,
+    pub query: &'a str,
+    pub client: SocketAddr,
+    pub server: SocketAddr,
+}
+
+/// Makes the response to a request.
+pub type Routes<'a> = &'a mut dyn FnMut(&Request<'_>) -> Response;
 
 /// Which names a request may have in its `Host` header.
 #[derive(Clone, Copy, PartialEq)]
@@ -202,7 +210,16 @@ impl Connection {
         let count = self.stream.read(&mut chunk)?;
         if count > 0 && self.body.is_none() {
             self.head.extend_from_slice(&chunk[..count]);
-            if let Some(response) = answer(&self.head, allowed, routes) {
+            let (client, server) = (self.stream.peer_addr()?, self.stream.local_addr()?);
+            let mut route = |path: &str, query: &str| {
+                routes(&Request {
+                    path,
+                    query,
+                    client,
+                    server,
+                })
+            };
+            if let Some(response) = answer(&self.head, allowed, &mut route) {
                 self.start_sending(response);
             }
         }
@@ -222,7 +239,11 @@ impl Connection {
 }
 
 /// `None` while the request is incomplete.
-fn answer(request: &[u8], allowed: AllowedHosts, routes: Routes<'_>) -> Option<Response> {
+fn answer(
+    request: &[u8],
+    allowed: AllowedHosts,
+    routes: &mut dyn FnMut(&str, &str) -> Response,
+) -> Option<Response> {
     let refuse = |status, reason| Some(Response::refusal(status, reason));
     if request.len() > LARGEST_REQUEST {
         return refuse(

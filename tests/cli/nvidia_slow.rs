@@ -80,3 +80,15 @@ fn neither_it_nor_its_children_outlive_gpuwho() {
         });
     }
 }
+
+#[test]
+fn a_late_figure_belongs_to_the_process_that_had_the_pid() {
+    let machine = node();
+    let smi = answering();
+    let mut live = smi.command(&machine, "--json -r 0.2").background();
+    let name = process(&live.document(), 100)["name"].clone();
+    machine.cleared("proc/100");
+    for _ in 0..8 {
+        assert_eq!(process(&live.document(), 100)["name"], name);
+    }
+}

@@ -46,8 +46,15 @@ fn a_job_whose_child_waits_for_a_disk_starves_the_gpu() {
         .set("task/100/children", 101);
     machine.process(101, "loader").stat('D', 100, 0, 20_000);
     let starved = Recorder::of(&machine, "").wait_for_event("starved");
-    assert_has(&starved, json!({"certainty": "likely", "pid": 101}));
-    assert_contains(&starved["message"], "loader (PID 101) waits for a disk");
+    assert_has(
+        &starved,
+        json!({"certainty": "likely", "pid": 101, "cause": "storage", "gpu": CARD}),
+    );
+    assert_contains(
+        &starved["message"],
+        "train.py (PID 100) starves its GPU. For all of",
+    );
+    assert_contains(&starved["message"], "worker 101 was");
 }
 
 #[test]

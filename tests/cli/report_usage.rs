@@ -89,7 +89,7 @@ fn usage_goes_out_as_csv() {
     assert!(rows[0].starts_with("by,name,gpus,held_gpu_seconds,busy_gpu_seconds,"));
     assert_eq!(
         rows[1],
-        "user,carol,0000:02:00.0,37.5,0,1,3750,3221225472,memory"
+        "user,carol,0000:02:00.0,37.5,0,1,3750,3221225472,memory,0"
     );
 }
 

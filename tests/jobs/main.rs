@@ -9,6 +9,7 @@ mod healthy;
 mod slow;
 mod stacks;
 mod torch;
+mod watching;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -121,6 +122,32 @@ fn only_job(command: &mut Command) -> Value {
 fn assert_verdict(job: &Value, want: Value) {
     for (key, value) in want.as_object().unwrap() {
         assert_eq!(&job[key], value, "{key} of {job:#}");
+    }
+}
+
+/// A cgroup of either version, which is removed when the test ends.
+struct Cgroup(PathBuf);
+
+impl Cgroup {
+    /// Each limit is a file and its content.
+    fn limited(controller: &str, in_v1: [&str; 2], in_v2: [&str; 2]) -> Cgroup {
+        let top = Path::new("/sys/fs/cgroup");
+        let (parent, [file, value]) = match top.join(controller) {
+            own if own.exists() => (own, in_v1),
+            _ => (top.into(), in_v2),
+        };
+        let group = Cgroup(parent.join(format!("gpuwho-test-{}", std::process::id())));
+        std::fs::create_dir(&group.0).unwrap();
+        std::fs::write(group.0.join(file), value).unwrap();
+        group
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        wait_until("the cgroup to empty", || {
+            std::fs::remove_dir(&self.0).is_ok()
+        });
     }
 }
 

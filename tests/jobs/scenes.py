@@ -3,7 +3,9 @@
 import asyncio
 import concurrent.futures
 import ctypes
+import fcntl
 import http.server
+import mmap
 import multiprocessing
 import os
 import queue
@@ -294,6 +296,54 @@ def other_machine():
 
 def rank_has_gone():
     ranks(barrier, sys.exit, LOCAL_WORLD_SIZE="3")
+
+
+def train_and_pause():
+    """Ranks step for a third of each period. Then they wait while rank 1 evaluates and saves."""
+    period = float(os.environ.get("PERIOD", 30))
+    with open("turn", "w") as turn:
+        while True:
+            work(0.002)
+            time.sleep(0.02)
+            if os.environ["RANK"] != "1":
+                wait_in_barrier(turn)
+            elif time.time() % period > period / 3:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                while time.time() % period < period * 0.9:
+                    work(0.01)
+                    time.sleep(0.03)
+                while time.time() % period > period / 2:
+                    with open("checkpoint", "wb") as file:
+                        file.write(bytes(100_000))
+                        os.fsync(file.fileno())
+                    time.sleep(0.05)
+                fcntl.flock(turn, fcntl.LOCK_UN)
+
+
+def wait_in_barrier(turn):
+    fcntl.flock(turn, fcntl.LOCK_SH)
+    fcntl.flock(turn, fcntl.LOCK_UN)
+
+
+def training():
+    ranks(train_and_pause)
+
+
+# Programs that get killed.
+
+
+def fill_memory():
+    held = []
+    for _ in range(100):
+        held.append(b"x" * 2_000_000)
+        time.sleep(0.08)
+
+
+def fill_shared_memory():
+    time.sleep(1.5)
+    with open("/dev/shm/batch", "w+b") as file:
+        file.truncate(1 << 24)
+        mmap.mmap(file.fileno(), 0).write(bytes(1 << 24))
 
 
 if __name__ == "__main__":

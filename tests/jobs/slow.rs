@@ -49,28 +49,15 @@ fn an_affinity_mask_is_told_from_a_crowded_host() {
     assert_contains(&found["evidence"], "The host is crowded");
 }
 
-/// A cgroup of either version, which is removed when the test ends.
-struct Quota(PathBuf);
-
-impl Drop for Quota {
-    fn drop(&mut self) {
-        wait_until("the cgroup to empty", || {
-            std::fs::remove_dir(&self.0).is_ok()
-        });
-    }
-}
-
 #[test]
 fn a_quota_is_named_with_its_cgroup() {
     let _alone = alone();
-    let name = format!("gpuwho-test-{}", std::process::id());
-    let (folder, file, value) = match Path::new("/sys/fs/cgroup/cpu").exists() {
-        true => ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "30000"),
-        false => ("/sys/fs/cgroup", "cpu.max", "30000 100000"),
-    };
-    let quota = Quota(Path::new(folder).join(&name));
-    std::fs::create_dir(&quota.0).unwrap();
-    std::fs::write(quota.0.join(file), value).unwrap();
+    let quota = Cgroup::limited(
+        "cpu",
+        ["cpu.cfs_quota_us", "30000"],
+        ["cpu.max", "30000 100000"],
+    );
+    let name = quota.0.file_name().unwrap().display().to_string();
     let job = Job::start(&format!(
         "echo 0 > {}/cgroup.procs; exec $PYTHON $SCENES many_calls",
         quota.0.display()

@@ -51,6 +51,18 @@ pub static FLAGS: &[Flag] = &[
         |settings, value| set(&mut settings.max_size, value.size(Bytes::kib(16))?),
     ),
     flag(
+        "--on-event COMMAND",
+        &[Record],
+        "Run this in a shell for each warning, with JSON as input",
+        |settings, value| set(&mut settings.on_event, value.shell_command()?),
+    ),
+    flag(
+        "--kill-stuck DURATION",
+        &[Record],
+        "End the command once it is stuck for that long; exit 124",
+        |settings, value| set(&mut settings.kill_stuck, value.seconds(1.0)?),
+    ),
+    flag(
         "--pid PID",
         &[Record, Report],
         "This process and its descendants; repeatable",
@@ -127,6 +139,12 @@ pub static FLAGS: &[Flag] = &[
         &[Serve],
         "Listen there; default 127.0.0.1",
         |settings, value| set(&mut settings.host, value.address()?),
+    ),
+    flag(
+        "--public",
+        &[Serve],
+        "Show the recording to anyone who can connect",
+        |settings, _| set(&mut settings.is_public, true),
     ),
     flag(
         "--port N",

@@ -136,6 +136,7 @@ impl Collector {
                 || request.scan == ProcessScan::DescriptorsAndMappings;
             if names.is_some() {
                 sample.departed = self.departures.update(&sample, &self.known.table);
+                self.departures.restore_owners(&mut sample, &self.processes);
             }
             // A capture's note holds its allocations.
             if request.search == Search::Full && sample.has_device_list && self.note().is_none() {

@@ -42,6 +42,8 @@ pub struct Member {
 pub struct Job {
     /// Parents come before their children.
     pub members: Vec<Member>,
+    /// It is that of one of [`Seeds::asked`].
+    pub is_asked_for: bool,
 }
 
 impl Job {
@@ -49,6 +51,16 @@ impl Job {
         self.members
             .iter()
             .filter(|member| member.role == Role::Rank)
+    }
+
+    /// Whether `later` is a later state of this job. A script lives on while its programs
+    /// change.
+    pub fn is_continued_by(&self, later: &Job) -> bool {
+        self.is_asked_for == later.is_asked_for
+            && later
+                .members
+                .iter()
+                .any(|member| self.members.iter().any(|known| known.id == member.id))
     }
 
     pub fn has(&self, pid: Pid) -> bool {
@@ -60,6 +72,9 @@ impl Job {
 #[derive(Clone, Default)]
 pub struct Seeds {
     pub pids: Vec<Pid>,
+    /// The job of such a process is found as a whole, beside the several jobs that it may hold.
+    pub asked: Vec<Pid>,
+
     /// All processes that work on a GPU.
     pub gpu_users: Vec<Pid>,
     /// The processes of each model server.
@@ -135,6 +150,17 @@ impl JobFinder {
                 // A later seed may lie above an earlier one.
                 jobs.retain(|earlier| !earlier.ranks().all(|rank| job.has(rank.id.pid)));
                 jobs.push(job);
+            }
+        }
+        for &seed in &seeds.asked {
+            if !jobs.iter().any(|job| job.is_asked_for && job.has(seed))
+                && let Some(job) = search.job_of(seed)
+            {
+                jobs.retain(|earlier| !job.ranks().all(|rank| earlier.has(rank.id.pid)));
+                jobs.push(Job {
+                    is_asked_for: true,
+                    ..job
+                });
             }
         }
         (jobs, search.next)
@@ -469,4 +495,43 @@ fn is_shell(info: &ProcessInfo) -> bool {
         info.name.as_str(),
         "sh" | "bash" | "dash" | "zsh" | "fish" | "ksh" | "tcsh"
     )
+}
+
+/// A process that has not ended.
+pub struct Descendant {
+    pub id: ProcessId,
+    pub is_stopped: bool,
+}
+
+/// All that descend from `ancestor`, but not through `except` or through a process that started
+/// before `born`. Parents come before their children.
+pub fn descendants(reader: &mut Reader, ancestor: Pid, except: Pid, born: u64) -> Vec<Descendant> {
+    let table = JobFinder::default().refreshed_table(reader);
+    let mut family = Vec::new();
+    let mut parents = vec![ancestor];
+    while let Some(parent) = parents.pop() {
+        for &Entry { pid, .. } in table
+            .iter()
+            .filter(|entry| entry.parent == parent && entry.pid != except)
+        {
+            let stat = in_group_of(reader, pid, |reader| {
+                read_stat(reader, &ProcessFolder::new(pid))
+            });
+            if let Some(stat) = stat.filter(|stat| {
+                stat.start_ticks >= born
+                    && !stat.has_ended()
+                    && (stat.parent == parent || stat.parent == ancestor)
+            }) {
+                family.push(Descendant {
+                    id: ProcessId {
+                        pid,
+                        born: stat.start_ticks,
+                    },
+                    is_stopped: matches!(stat.state, 'T' | 't'),
+                });
+                parents.push(pid);
+            }
+        }
+    }
+    family
 }

@@ -32,9 +32,11 @@ const LOCK_GROUPS: Pid = 32;
 pub enum Depth {
     /// The counters of each process, and the wait of its main thread.
     Counters,
+    /// The limits on the job's CPUs.
+    Limits,
     /// The stack of each rank's main thread.
     MainStacks,
-    /// All threads and their stacks, who is at the other end of a pipe, and the limits on CPUs.
+    /// All threads and their stacks, and who is at the other end of a pipe.
     Everything,
 }
 
@@ -105,6 +107,8 @@ pub fn look(reader: &mut Reader, job: &Job, depth: Depth, interpreters: &Interpr
     }
     if depth == Depth::Everything {
         channels::find_peers(reader, &mut look.processes);
+    }
+    if depth >= Depth::Limits {
         look.cpus = Some(cpu_limits(reader, job));
     }
     look

@@ -80,11 +80,11 @@ pub fn read(reader: &mut Reader, pid: Pid, folder: &str, state: char) -> Wait {
         't' => return wait(WaitKind::Stopped, "stopped by a debugger"),
         _ => {}
     }
-    let line = reader.bytes(folder, "syscall").unwrap_or_default();
+    let line = reader.system_call(folder);
     if line.starts_with(b"running") {
         return wait(WaitKind::Running, "running");
     }
-    let call = waits::call(line);
+    let call = waits::call(&line);
     let channel = reader.bytes(folder, "wchan").ok().and_then(waits::channel);
     if channel == Some(Channel::Frozen) {
         return wait(WaitKind::Stopped, "frozen with its cgroup");

@@ -3,11 +3,13 @@
 use crate::collect::polling::{Answer, Counters, ProcessFiles, Question};
 use crate::kernel::process::Stat;
 use crate::os::polled::Keep;
+use crate::os::process_handle::ExitHandle;
 use crate::os::reader::ReadError;
 use crate::os::{self, clock};
 use crate::snapshot::activity::IoBytes;
 use crate::snapshot::process::ProcessInfo;
 use crate::units::{Bytes, NANOSECONDS_PER_SECOND, Pid, ProcessId};
+use std::sync::Arc;
 
 /// Why a process is followed, weakest reason first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,11 +40,18 @@ pub struct Followed {
     pub is_unread: bool,
     pub cpu_ns: u64,
     pub reaped_cpu_ns: u64,
+    pub queued_ns: u64,
     pub io: Option<IoBytes>,
     /// `None` while it is not shown.
     pub info: Option<Box<ProcessInfo>>,
     /// The info was read in this sample.
     pub has_new_info: bool,
+    /// The rest is kept to tell how it ended.
+    pub(super) last_rss: Bytes,
+    pub(super) has_held_gpu: bool,
+    pub(super) cgroup_file: Option<Arc<[u8]>>,
+    pub(super) exit_handle: Option<ExitHandle>,
+    is_end_told: bool,
     pub(super) wants_info: bool,
     pub(super) files: ProcessFiles,
 }
@@ -60,6 +69,12 @@ impl Followed {
             is_unread: false,
             cpu_ns: 0,
             reaped_cpu_ns: 0,
+            queued_ns: 0,
+            last_rss: Bytes::ZERO,
+            has_held_gpu: false,
+            cgroup_file: None,
+            exit_handle: None,
+            is_end_told: false,
             io: None,
             info: None,
             has_new_info: false,
@@ -83,18 +98,44 @@ impl Followed {
         self.interest != Interest::Holder
     }
 
+    /// Gives `Some` once, when it has ended. That holds its status, where the kernel tells it.
+    pub(super) fn take_end(&mut self) -> Option<Option<i32>> {
+        if self.is_end_told
+            || self.interest == Interest::Bystander
+            || !(self.is_gone || self.stat.has_ended())
+        {
+            return None;
+        }
+        self.is_end_told = true;
+        // Whoever may read its I/O may see a zombie's status too.
+        let of_zombie = (self.stat.has_ended()
+            && (self.io.is_some() || self.stat.exit_status != 0))
+            .then_some(self.stat.exit_status);
+        Some(
+            self.exit_handle
+                .take()
+                .and_then(|handle| handle.status())
+                .or(of_zombie),
+        )
+    }
+
     pub(super) fn question(&self, keep: Keep) -> Question {
         Question {
             pid: self.pid,
             files: self.files.clone(),
             keep,
-            with_io: true,
+            with_all_counters: true,
         }
     }
 
     /// `cpu_ns` is its CPU clock, where that can be read.
     pub(super) fn update(&mut self, answer: Answer, cpu_ns: Option<u64>) -> Result<(), ReadError> {
-        let Counters { stat, io, files } = answer?;
+        let Counters {
+            stat,
+            io,
+            queued_ns,
+            files,
+        } = answer?;
         if stat.start_ticks != self.stat.start_ticks {
             // Another process has its PID by now.
             return Err(ReadError::Missing);
@@ -115,6 +156,10 @@ impl Followed {
         self.cpu_ns = cpu_ns;
         self.reaped_cpu_ns = in_ns(stat.reaped_ticks);
         self.io = io.or(self.io);
+        self.queued_ns = queued_ns.unwrap_or(self.queued_ns);
+        if stat.resident_pages > 0 {
+            self.last_rss = self.rss();
+        }
         Ok(())
     }
 }

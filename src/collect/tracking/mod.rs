@@ -3,8 +3,10 @@
 //! A sample costs one clock reading for a process that has not run, and two reads of open files for
 //! one that has. The process table is listed only after the kernel has handed out a PID.
 
+mod ends;
 mod followed;
 
+pub use ends::Killed;
 pub use followed::{Followed, Interest};
 
 use super::names::Names;
@@ -13,6 +15,7 @@ use super::{host, process_table, processes};
 use crate::kernel::process::Stat;
 use crate::os::lanes::Lanes;
 use crate::os::polled::{Keep, Polled};
+use crate::os::process_handle::ExitHandle;
 use crate::os::reader::{ReadError, Reader, ran_out_of_descriptors};
 use crate::os::root::Root;
 use crate::os::{self, clock};
@@ -23,7 +26,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Each has two descriptors.
+/// Three files and a pidfd.
+const DESCRIPTORS_EACH: usize = 4;
 const MAX_KEPT_OPEN: usize = 256;
 const LIST_EVERY: Duration = Duration::from_secs(1);
 /// Swapping and reparenting change a process that does not run, so it is read at every fifth
@@ -74,6 +78,7 @@ pub struct Tracker {
     listings: u64,
     holders: GpuHolders,
     has_seen_command: bool,
+    ends: ends::Ends,
 }
 
 /// A process that is not followed yet.
@@ -98,7 +103,7 @@ impl Tracker {
             has_clocks: host::shows_own_pids(&mut reader),
             reader,
             ran_out_of_descriptors: false,
-            kept_open: os::spare_descriptors(2 * MAX_KEPT_OPEN) / 2,
+            kept_open: os::spare_descriptors(DESCRIPTORS_EACH * MAX_KEPT_OPEN) / DESCRIPTORS_EACH,
             targets,
             lanes: lanes.shared_with(root, polling::TIMEOUT),
             names: Arc::default(),
@@ -111,6 +116,7 @@ impl Tracker {
             listings: 0,
             holders: GpuHolders::new(),
             has_seen_command: false,
+            ends: Default::default(),
         }
     }
 
@@ -195,6 +201,7 @@ impl Tracker {
         self.newest_pid = None;
         for process in &mut self.followed {
             process.files.close();
+            process.exit_handle = None;
         }
     }
 
@@ -282,6 +289,13 @@ impl Tracker {
                 self.postpone(UnreadProcess { pid, born_at }, error);
                 continue;
             }
+            // Should it end before it is identified, it was most likely in its parent's
+            // cgroup.
+            let parent = self
+                .followed
+                .iter()
+                .rfind(|parent| parent.pid == process.stat.parent);
+            process.cgroup_file = parent.and_then(|parent| parent.cgroup_file.clone());
             process.wants_info = process.is_newborn
                 || process.interest > Interest::Bystander
                 || process.rss() >= LARGE;
@@ -294,6 +308,9 @@ impl Tracker {
         let mut interests = BTreeMap::new();
         for process in self.followed.iter_mut().filter(|process| !process.is_gone) {
             if let Some(&as_holder) = self.holders.get(&process.pid) {
+                // It is read again as it becomes of interest, because it may have changed its
+                // cgroup.
+                process.wants_info |= process.interest == Interest::Bystander;
                 process.interest = process.interest.max(as_holder);
             }
             process.wants_info |= process.info.is_none() && process.interest > Interest::Bystander;
@@ -307,7 +324,7 @@ impl Tracker {
             pid: process.pid,
             files: ProcessFiles::default(),
             keep: Keep::Closed,
-            with_io: false,
+            with_all_counters: false,
         });
         let answers = polling::ask(&self.lanes, questions.collect(), None);
         let mut candidates = Vec::new();
@@ -377,6 +394,21 @@ impl Tracker {
         }
     }
 
+    /// Those that have been killed since the last call. Call it after [`Tracker::identify`].
+    pub fn killed(&mut self) -> Vec<Killed> {
+        for (position, process) in self.followed.iter_mut().enumerate() {
+            process.has_held_gpu |= self.holders.contains_key(&process.pid);
+            let is_worth_it = process.interest > Interest::Bystander
+                && self.has_clocks
+                && position < self.kept_open;
+            // It has just been read, so its PID is still its own.
+            if is_worth_it && process.has_new_info && process.exit_handle.is_none() {
+                process.exit_handle = ExitHandle::open(process.pid);
+            }
+        }
+        self.ends.find(&self.lanes, &mut self.followed)
+    }
+
     /// Learns who the new and the renamed processes are.
     pub fn identify(&mut self) {
         self.include_ancestors();
@@ -398,7 +430,13 @@ impl Tracker {
             .filter(|process| process.wants_info)
         {
             let info = match identified.processes.remove(&process.pid) {
-                Some(read) if read.stat.is_some() => read.info,
+                Some(read) if read.stat.is_some() => {
+                    // In version 1, a process that is ending is listed in the root.
+                    if read.stat.is_some_and(|stat| !stat.is_killed) {
+                        process.cgroup_file = Some(read.cgroup_file);
+                    }
+                    read.info
+                }
                 // It has left or does not answer, so the name in its `stat` has to do.
                 _ => ProcessInfo {
                     name: clean_name(&process.files.comm),

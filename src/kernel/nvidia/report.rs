@@ -79,6 +79,14 @@ impl CardReport {
         }
     }
 
+    /// A row without an address may name its card by the UUID.
+    pub fn is_named_by(&self, address: &Option<String>, uuid: &Option<String>) -> bool {
+        match address {
+            Some(_) => *address == self.address,
+            None => uuid.is_some() && *uuid == self.uuid,
+        }
+    }
+
     pub fn has_figures(&self) -> bool {
         self.numbers.iter().any(Option::is_some)
     }
@@ -138,4 +146,10 @@ pub struct ProcessReport {
     pub is_compute: bool,
     pub busy_percent: Option<f64>,
     pub mig_instance: Option<u32>,
+}
+
+impl ProcessReport {
+    pub fn is_on(&self, card: &CardReport) -> bool {
+        card.is_named_by(&self.address, &self.uuid)
+    }
 }

@@ -6,8 +6,10 @@ use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::{Gpu, Source};
 use crate::snapshot::process::{Part, Process};
-use crate::units::{Bytes, ProcessId, span};
-use std::collections::BTreeMap;
+use crate::units::{Bytes, Pid, ProcessId, span};
+use std::collections::{BTreeMap, VecDeque};
+
+const REMEMBERED_EXITS: usize = 32;
 
 /// A program that only asks a GPU for its name holds less than this, and causes no event.
 const MIN_HELD: Bytes = Bytes::mib(1);
@@ -102,10 +104,21 @@ impl Attachment {
 #[derive(Default)]
 pub struct Attachments {
     present: BTreeMap<AttachmentKey, Attachment>,
+    /// The latest to have gone. A process gives back its GPU before it has ended.
+    left: VecDeque<AttachmentKey>,
     has_observed: bool,
 }
 
 impl Attachments {
+    /// The address of a GPU that the process holds, or has just left.
+    pub(super) fn gpu_of(&self, pid: Pid) -> Option<String> {
+        self.present
+            .keys()
+            .chain(&self.left)
+            .find(|key| key.process.pid == pid)
+            .map(|key| key.gpu_address.clone())
+    }
+
     pub(super) fn observe(&mut self, observation: &Observation<'_>, events: &mut Vec<Event>) {
         let snapshot = observation.snapshot;
         let seconds = observation.seconds;
@@ -138,6 +151,8 @@ impl Attachments {
                 self.present.insert(key, missing);
             } else {
                 events.push(missing.describe_exit(observation, &key).fact_at(seconds));
+                self.left.push_front(key);
+                self.left.truncate(REMEMBERED_EXITS);
             }
         }
         self.has_observed = true;

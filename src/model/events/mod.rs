@@ -5,15 +5,18 @@ mod eviction;
 pub mod faults;
 mod filling;
 mod idleness;
+mod kills;
+mod progress;
 mod throttling;
 mod warnings;
 
+use crate::collect::tracking::Killed;
 use crate::snapshot::Snapshot;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::{Code, Finding, Severity};
 use crate::snapshot::gpu::Gpu;
 use crate::snapshot::process::{Part, Process};
-use crate::units::Pid;
+use crate::snapshot::progress::JobProgress;
 use std::collections::BTreeMap;
 
 // The exit status of a process that a signal has ended is 128 plus the signal's number.
@@ -48,6 +51,12 @@ pub fn command_ended(status: u8, seconds: f64) -> Event {
     Finding::new(severity, Code::CommandEnded, message).fact_at(seconds)
 }
 
+/// For a command that `--kill-stuck` has ended.
+pub fn command_killed(status: u8, seconds: f64) -> Event {
+    let message = format!("The command was stuck, so gpuwho ended it with status {status}.");
+    Finding::new(Severity::Warning, Code::CommandEnded, message).fact_at(seconds)
+}
+
 /// The event for what the kernel log held when a recording began: that it cannot be read, or a
 /// fault from which a card has not recovered.
 pub fn before_the_start(mut finding: Finding) -> Option<Event> {
@@ -62,22 +71,10 @@ pub fn before_the_start(mut finding: Finding) -> Option<Event> {
     Some(finding.fact_at(0.0))
 }
 
-/// What a process did in the last second or so. The recorder supplies this, because it also follows
-/// the children of jobs, which are in no snapshot.
-#[derive(Clone)]
-pub struct CpuUse {
-    pub pid: Pid,
-    pub parent: Pid,
-    pub title: String,
-    pub cpu_percent: f64,
-    /// The share of the time in uninterruptible sleep, which mostly means waiting for a disk.
-    pub blocked_share: f64,
-}
-
 /// One reading, as every rule gets it.
 struct Observation<'a> {
     snapshot: &'a Snapshot,
-    cpu_use: &'a [CpuUse],
+
     seconds: f64,
     is_first: bool,
 }
@@ -113,6 +110,8 @@ pub struct EventDetector {
     gpus: BTreeMap<String, GpuRules>,
     attachments: attachments::Attachments,
     warnings: warnings::Warnings,
+    progress: progress::Progress,
+    kills: kills::Kills,
 }
 
 impl EventDetector {
@@ -124,10 +123,9 @@ impl EventDetector {
         }
     }
 
-    pub fn observe(&mut self, snapshot: &Snapshot, cpu_use: &[CpuUse], seconds: f64) -> Vec<Event> {
+    pub fn observe(&mut self, snapshot: &Snapshot, seconds: f64) -> Vec<Event> {
         let observation = Observation {
             snapshot,
-            cpu_use,
             seconds,
             is_first: self.observed_at.is_none(),
         };
@@ -139,6 +137,8 @@ impl EventDetector {
         self.warnings.observe(&observation, &mut events);
         if is_complete {
             self.attachments.observe(&observation, &mut events);
+            self.progress
+                .observe(&observation, &mut events, &mut self.warnings.cleared);
         }
         let mut earlier = std::mem::take(&mut self.gpus);
         for gpu in snapshot.accelerators() {
@@ -170,6 +170,22 @@ impl EventDetector {
             rules.filling = filling::Filling::default();
             rules.idleness = idleness::Idleness::default();
         }
+    }
+
+    /// Call this before the reading in which the process is first missing.
+    pub fn report_killed(&mut self, killed: &Killed, seconds: f64) -> Option<Event> {
+        self.kills
+            .observe(killed, self.attachments.gpu_of(killed.pid), seconds)
+    }
+
+    /// The event for a stuck job that is about to be ended, unless it has had one.
+    pub fn report_stuck(
+        &self,
+        snapshot: &Snapshot,
+        job: &JobProgress,
+        seconds: f64,
+    ) -> Option<Event> {
+        self.progress.report_now(snapshot, job, seconds)
     }
 
     /// The warnings that the last call has found to be over. Each has the time when it was last

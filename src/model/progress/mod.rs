@@ -5,6 +5,7 @@
 //! been proved of it, and a job is stuck only if none of them leaves a way out.
 
 mod code;
+pub mod course;
 pub mod gpus;
 mod observed;
 mod slowness;
@@ -18,7 +19,7 @@ use crate::collect::progress::jobs::{Job, Member, Role};
 use crate::collect::progress::{JobLook, NoStack};
 use crate::snapshot::Snapshot;
 use crate::snapshot::finding::Cause;
-use crate::snapshot::progress::{JobProgress, RankLoad, Verdict};
+use crate::snapshot::progress::{JobProgress, RankLoad, Suspicion, Verdict};
 use crate::text::ranges;
 use crate::units::{Pid, rough_span};
 use gpus::{GpuLook, Gpus};
@@ -41,6 +42,18 @@ pub struct JobSample {
     pub server: Option<ServerLook>,
 }
 
+impl JobSample {
+    /// `snapshot` is a reading of the GPUs and servers at about that time, if there is one.
+    pub fn new(seconds: f64, look: JobLook, job: &Job, snapshot: Option<&Snapshot>) -> JobSample {
+        JobSample {
+            seconds,
+            look,
+            gpus: snapshot.map_or(Vec::new(), |snapshot| gpus::looks(snapshot, job)),
+            server: snapshot.and_then(|snapshot| ServerLook::of(snapshot, job)),
+        }
+    }
+}
+
 /// What a job says of itself, if it is a model server.
 #[derive(Clone, Copy)]
 pub struct ServerLook {
@@ -49,7 +62,7 @@ pub struct ServerLook {
 }
 
 impl ServerLook {
-    pub fn of(snapshot: &Snapshot, job: &Job) -> Option<ServerLook> {
+    fn of(snapshot: &Snapshot, job: &Job) -> Option<ServerLook> {
         let server = snapshot
             .servers
             .iter()
@@ -107,6 +120,8 @@ pub fn judge(job: &Job, samples: &[JobSample]) -> JobProgress {
         }
     };
     JobProgress {
+        suspicion: suspicion(&scene, conclusion.verdict),
+        is_asked_for: job.is_asked_for,
         title: first.map(|info| info.title()).unwrap_or_default(),
         owner: first.map(|info| info.owner.clone()).unwrap_or_default(),
         pids: job.members.iter().map(|member| member.id.pid).collect(),
@@ -120,6 +135,19 @@ pub fn judge(job: &Job, samples: &[JobSample]) -> JobProgress {
         evidence: conclusion.evidence,
         next_step: conclusion.next_step,
         watched_seconds: scene.seconds,
+        lasted_seconds: scene.seconds,
+        ..JobProgress::default()
+    }
+}
+
+fn suspicion(scene: &Scene<'_>, verdict: Verdict) -> Suspicion {
+    match verdict {
+        Verdict::Working | Verdict::Slow if slowness::may_hide_a_cause(scene) => Suspicion::Weak,
+        Verdict::Working | Verdict::Slow => Suspicion::None,
+        Verdict::Idle | Verdict::Unknown if scene.may_wait_for_task() => Suspicion::None,
+        // A lock is excused by the other threads, which have to be read again to keep that verdict.
+        Verdict::Idle if !scene.ranks().any(Observed::waits_on_others) => Suspicion::None,
+        _ => Suspicion::Strong,
     }
 }
 
@@ -134,21 +162,13 @@ fn conclude(scene: &Scene<'_>) -> Conclusion {
         return conclusion;
     }
     let conclusion = standstill::judge(scene).unwrap_or_else(|| slowness::judge(scene));
-    let server = scene.samples.iter().rev().find_map(|sample| sample.server);
-    let has_requests = server.is_some_and(|server| server.running > Some(0));
     match conclusion.verdict {
-        Verdict::Stuck
-            if !has_requests
-                && (server.is_some() || scene.ranks().any(|rank| rank.is_notebook())) =>
-        {
-            Conclusion {
-                verdict: Verdict::Unknown,
-                culprits: Vec::new(),
-                ..conclusion
-                    .showing("A notebook or a server may wait in this way for its next task.")
-            }
-        }
-        Verdict::Idle if has_requests => Conclusion::new(
+        Verdict::Stuck if scene.may_wait_for_task() => Conclusion {
+            verdict: Verdict::Unknown,
+            culprits: Vec::new(),
+            ..conclusion.showing("A notebook or a server may wait in this way for its next task.")
+        },
+        Verdict::Idle if scene.has_requests() => Conclusion::new(
             Verdict::Unknown,
             format!(
                 "It says that requests are running, but did nothing in {}.",
@@ -276,6 +296,19 @@ impl<'a> Scene<'a> {
 
     fn process(&self, pid: Pid) -> Option<&Observed<'a>> {
         self.processes.iter().find(|process| process.pid() == pid)
+    }
+
+    fn server(&self) -> Option<ServerLook> {
+        self.samples.iter().rev().find_map(|sample| sample.server)
+    }
+
+    fn has_requests(&self) -> bool {
+        self.server().is_some_and(|server| server.running > Some(0))
+    }
+
+    /// Whether it is a notebook, or a server that is not known to have requests.
+    fn may_wait_for_task(&self) -> bool {
+        !self.has_requests() && (self.server().is_some() || self.ranks().any(Observed::is_notebook))
     }
 
     /// Whether each rank has a number of its own.

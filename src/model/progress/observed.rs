@@ -2,7 +2,7 @@
 
 use super::{JobSample, code};
 use crate::collect::progress::jobs::Member;
-use crate::collect::progress::waits::{Wait, WaitKind};
+use crate::collect::progress::waits::{Limit, Wait, WaitKind};
 use crate::collect::progress::{ProcessLook, ThreadLook};
 use crate::kernel::python::PythonStack;
 use crate::kernel::scheduling::Schedstat;
@@ -140,6 +140,17 @@ impl<'a> Observed<'a> {
         waits
             .find(|wait| wait.peers.is_some() && wait.file == latest.file)
             .or(Some(latest))
+    }
+
+    /// Whether its main thread waits for something that only another thread or process can
+    /// give.
+    pub fn waits_on_others(&self) -> bool {
+        self.wait().is_some_and(|wait| {
+            matches!(
+                wait.kind,
+                WaitKind::Lock(Limit::Untimed) | WaitKind::Channel
+            )
+        })
     }
 
     /// The share of the looks at its main thread for which `test` holds.

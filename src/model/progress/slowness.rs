@@ -1,6 +1,6 @@
 //! What holds back a job that moves. Each rule returns `None` unless it finds its cause.
 
-use super::gpus::Readings;
+use super::gpus::{Activity, Readings};
 use super::observed::Observed;
 use super::{Conclusion, Scene, capitalised, code};
 use crate::collect::progress::waits::{Limit, WaitKind};
@@ -43,6 +43,23 @@ pub fn judge(scene: &Scene<'_>) -> Conclusion {
         .iter()
         .find_map(|rule| rule(scene))
         .unwrap_or_else(|| working(scene))
+}
+
+/// Whether stacks might show a cause that counters cannot: a straggler among ranks that spin, or a
+/// loader that waits for a store on the network.
+pub fn may_hide_a_cause(scene: &Scene<'_>) -> bool {
+    let spread = |figure: &dyn Fn(&Observed<'_>) -> Option<f64>| {
+        let values = scene.ranks().filter_map(figure);
+        values.clone().fold(0.0, f64::max) - values.fold(f64::MAX, f64::min)
+    };
+    let is_uneven = || {
+        spread(&|rank| Some(rank.main_running + rank.main_queued)) >= STRAGGLER_LEAD
+            || spread(&|rank| Some(scene.gpus.load_of(rank.pid())? / 100.0)) >= STRAGGLER_LEAD
+            || scene
+                .ranks()
+                .any(|rank| scene.gpus.activity_of(rank.pid()) == Activity::OnlyWaits)
+    };
+    (scene.ranks().count() > 1 && is_uneven()) || awaited_workers(scene).next().is_some()
 }
 
 fn working(scene: &Scene<'_>) -> Conclusion {

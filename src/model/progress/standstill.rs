@@ -1,6 +1,7 @@
 //! The verdict on a job of which some ranks, or all, do not move.
 
 use super::gpus::Activity;
+use super::observed::Observed;
 use super::stance::{self, Excuse, Stance, Standing};
 use super::{Conclusion, Scene, capitalised, code};
 use crate::collect::progress::jobs::{Member, Role};
@@ -389,11 +390,33 @@ fn unproved_spin(scene: &Scene<'_>) -> Option<Conclusion> {
 
 fn excused(scene: &Scene<'_>, process: &Standing<'_>) -> Conclusion {
     let span = scene.span();
-    let subject = if scene.processes.len() == 1 {
-        "it".into()
-    } else {
-        scene.mention(&[process.source.member])
+    let subject_for = |process: &Observed<'_>| {
+        if scene.processes.len() == 1 {
+            "it".into()
+        } else {
+            scene.mention(&[process.member])
+        }
     };
+    let held_by_storage = |process: &Observed<'_>| {
+        let words = process.wait().map_or("", |wait| &wait.words);
+        let message = format!("For all of {span}, {} was {words}.", subject_for(process));
+        Conclusion {
+            cause: Some(Cause::Storage),
+            ..Conclusion::new(Verdict::Slow, message).blaming([process.pid()])
+        }
+    };
+    // Whether that is a hang cannot be seen, but it is plain what the job waits for.
+    let on_storage = std::iter::once(process.rank)
+        .chain(scene.workers_of(process.rank))
+        .find(|process| {
+            process.share_of_looks(|look| {
+                matches!(look.wait.kind, WaitKind::Storage | WaitKind::Flush)
+            }) == 1.0
+        });
+    if let Some(reader) = on_storage.filter(|_| process.excuse() == Excuse::Unseen) {
+        return held_by_storage(reader).advising("Look at the disk or the mount.");
+    }
+    let subject = subject_for(process.source);
     let state = format!("It did nothing in {span}: {subject} is {}", process.words());
     match process.excuse() {
         Excuse::Timer | Excuse::Request if matches!(process.kind(), WaitKind::Lock(Limit::Untimed) | WaitKind::Channel) => {
@@ -404,12 +427,7 @@ fn excused(scene: &Scene<'_>, process: &Standing<'_>) -> Conclusion {
             .advising("If it has started its work elsewhere, as srun, ssh and docker do, run gpuwho why there."),
         Excuse::OtherThread => Conclusion::new(Verdict::Unknown, state + ", and another thread may still end that wait.").advising("--all shows each thread."),
         Excuse::Unseen => Conclusion::new(Verdict::Unknown, state + ", and gpuwho cannot see whether that will end."),
-        Excuse::Writing => Conclusion {
-            cause: Some(Cause::Storage),
-            ..Conclusion::new(Verdict::Slow, format!("For all of {span}, {subject} was {}.", process.words()))
-                .blaming([process.source.pid()])
-                .advising("A large write can take that long. If it goes on, look at the disk or the mount.")
-        },
+        Excuse::Writing => held_by_storage(process.source).advising("A large write can take that long. If it goes on, look at the disk or the mount."),
     }
 }
 

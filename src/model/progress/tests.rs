@@ -15,6 +15,7 @@ const PID: Pid = 50;
 fn job() -> Job {
     let id = ProcessId { pid: PID, born: 1 };
     Job {
+        is_asked_for: false,
         members: vec![Member {
             id,
             parent: 1,

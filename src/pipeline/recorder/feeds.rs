@@ -18,6 +18,7 @@ use crate::recording::{BurstRevision, Ticks};
 use crate::snapshot::Snapshot;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::Severity;
+use crate::units::Pid;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -32,10 +33,18 @@ impl ProcessFeed {
     /// Adds to a sample that was begun at `at`, `seconds` after the last one.
     pub fn record(&mut self, writer: &mut RecordingWriter, at: Ticks, seconds: Option<f64>) {
         let followed = &self.tracker.followed;
-        self.meter
-            .measure(followed, seconds.unwrap_or(0.0), &mut |process| {
-                self.probe.record(writer, at, seconds, &process)
-            });
+        self.meter.measure(followed, &mut |process| {
+            self.probe.record(writer, at, seconds, &process)
+        });
+    }
+
+    /// The command, or the processes that the user has named.
+    pub fn asked_roots(&self) -> Vec<Pid> {
+        let followed = self.tracker.followed.iter();
+        let roots = followed.filter(|process| {
+            process.interest == Interest::Asked && process.is_root && !process.is_gone
+        });
+        roots.map(|process| process.pid).collect()
     }
 
     /// Whether a process that the user named, or a descendant of one, is still running.
@@ -120,6 +129,8 @@ const MAX_LOG_TIME: Duration = Duration::from_millis(500);
 pub struct Faults {
     pub events: Vec<Event>,
     pub burst: BurstRevision,
+    /// Those whose code, GPU and severity the burst has not had before.
+    pub news: Vec<Event>,
 }
 
 pub struct FaultWatch {
@@ -127,6 +138,8 @@ pub struct FaultWatch {
     reader: Reader,
     burst: Burst,
     revision: u64,
+    /// The events of the latest revision.
+    told: Vec<Event>,
 }
 
 impl FaultWatch {
@@ -137,6 +150,7 @@ impl FaultWatch {
             reader,
             burst: Burst::default(),
             revision: 0,
+            told: Vec::new(),
         }
     }
 
@@ -157,14 +171,34 @@ impl FaultWatch {
         if look.new_fault_lines.is_empty() {
             return None;
         }
+        let number = self.burst.number;
         let events = self
             .burst
             .extend(look.new_fault_lines, seconds, clock::now());
+        let told = std::mem::replace(&mut self.told, events.clone());
+        let is_told = |event: &&Event| {
+            let finding = &event.finding;
+            self.burst.number == number
+                && told.iter().map(|told| &told.finding).any(|told| {
+                    told.code == finding.code
+                        && told.gpu == finding.gpu
+                        && told.severity >= finding.severity
+                })
+        };
+        let news = events
+            .iter()
+            .filter(|event| !is_told(event))
+            .cloned()
+            .collect();
         self.revision += 1;
         let burst = BurstRevision {
             number: self.burst.number,
             revision: self.revision,
         };
-        Some(Faults { events, burst })
+        Some(Faults {
+            events,
+            burst,
+            news,
+        })
     }
 }

@@ -2,26 +2,31 @@
 
 mod feeds;
 mod sampler;
+mod verdicts;
+pub mod watchdog;
 
 use super::Pipeline;
 use super::plan::{Plan, Search, next_tick, time_for_a_check};
 use crate::collect::process_table;
 use crate::collect::tracking::{GpuHolders, Interest};
 use crate::kernel::cmdline;
-use crate::model::events::{self, CpuUse, EventDetector};
+use crate::model::events::{self, EventDetector};
 use crate::model::findings;
 use crate::os::files::IfExists;
-use crate::os::lock;
 use crate::os::messages::{Message, Request};
 use crate::os::reader::{Reader, ran_out_of_descriptors};
 use crate::os::worker::Front;
+use crate::os::{clock, lock};
 use crate::recording::probes::gpus::GpuProbe;
+use crate::recording::probes::verdicts::VerdictProbe;
 use crate::recording::seconds;
 use crate::recording::store::Store;
 use crate::recording::writer::{About, Probe, RecordingWriter};
 use crate::snapshot::Snapshot;
 use crate::snapshot::event::Event;
 use crate::snapshot::finding::Severity;
+use crate::snapshot::gpu::{Gpu, Source};
+use crate::time::Timestamp;
 use crate::units::{Bytes, Pid};
 use feeds::{FaultWatch, Faults, Feeds};
 use sampler::Sampler;
@@ -29,6 +34,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use verdicts::Verdicts;
+use watchdog::Watchdog;
 
 /// A GPU's firmware updates its sensors no faster than this.
 const SHORTEST_GPU_PERIOD: Duration = Duration::from_millis(100);
@@ -46,17 +53,26 @@ pub struct Recording<'a> {
     pub pids: &'a [Pid],
     /// Empty if there is none. The front runs it.
     pub command: &'a [OsString],
+    /// For how long the command may be stuck.
+    pub kill_stuck: Option<Duration>,
+}
+
+/// Learns what the recorder does. It must not keep the recorder waiting.
+pub trait Listener {
+    /// An event that began at `time` has been written. `snapshot` is the latest.
+    fn event(&mut self, event: &Event, time: Timestamp, snapshot: &Snapshot);
+    fn after_reading(&mut self);
 }
 
 /// The longest time from the first snapshot until the recorder is ready.
 pub fn time_to_start(timeout: Duration) -> Duration {
-    timeout + time_for_a_check(timeout) + sampler::LONGEST_WAIT
+    timeout + time_for_a_check(timeout) + sampler::LONGEST_WAIT + Verdicts::longest(timeout)
 }
 
 /// The longest time from the request to stop until the recorder has ended. One snapshot may be
 /// under way, and the last sample and the last snapshot follow it.
 pub fn time_to_finish(timeout: Duration) -> Duration {
-    timeout * 2 + sampler::LONGEST_WAIT
+    (timeout + Verdicts::longest(timeout)) * 2 + sampler::LONGEST_WAIT
 }
 
 /// Returns the exit status: 1 if some of the recording could not be written.
@@ -64,24 +80,38 @@ pub fn record(
     pipeline: &mut Pipeline,
     recording: &Recording<'_>,
     front: &Front,
+    listener: &mut dyn Listener,
 ) -> Result<u8, String> {
     let mut reader = Reader::unwatched(pipeline.lanes.root().clone());
     check_pids(recording.pids, &mut reader)?;
     let mut snapshot = pipeline.collect(&Plan::SNAPSHOT).snapshot;
-    let mut recorder = Recorder::start(pipeline, recording, &mut snapshot, reader)?;
-    recorder.observe(snapshot, Search::Full);
+    let mut recorder = Recorder::start(pipeline, recording, &mut snapshot, reader, listener)?;
+    recorder.observe(&mut snapshot, Search::Full, listener);
     front.send(Message::Ready);
 
     let start = Instant::now();
     let end = recording.duration.map(|duration| start + duration);
     let mut searched_at = start;
+    let mut request = None;
     loop {
         recorder.check_writing(front)?;
         let tick = next_tick(start, recorder.gpu_period);
-        let request = front.wait(end.map_or(tick, |end| end.min(tick)));
-        let is_last = request.is_some()
-            || end.is_some_and(|end| Instant::now() >= end)
-            || recorder.has_outlived_its_pids();
+        request = front
+            .wait(end.map_or(tick, |end| end.min(tick)))
+            .or(request);
+        let is_last = match recorder
+            .watchdog
+            .as_ref()
+            .filter(|watchdog| watchdog.has_fired())
+        {
+            // What the command has left behind must be ended too.
+            Some(watchdog) => watchdog.is_over(),
+            None => {
+                request.is_some()
+                    || end.is_some_and(|end| Instant::now() >= end)
+                    || recorder.has_outlived_its_pids()
+            }
+        };
         if is_last {
             recorder.sampler.stop();
         }
@@ -96,11 +126,22 @@ pub fn record(
             search,
             ..Plan::SNAPSHOT
         };
-        let snapshot = pipeline.collect(&plan).snapshot;
-        recorder.observe(snapshot, search);
+        let mut snapshot = pipeline.collect(&plan).snapshot;
+        recorder.observe(&mut snapshot, search, listener);
         if is_last {
-            return recorder.finish(request, front);
+            return recorder.finish(request, front, &snapshot, listener);
         }
+        if request.is_none() {
+            recorder.end_if_stuck(&snapshot, front, listener);
+        }
+        if let Some(watchdog) = recorder
+            .watchdog
+            .as_mut()
+            .filter(|_| search == Search::Full)
+        {
+            watchdog.go_on();
+        }
+        listener.after_reading();
     }
 }
 
@@ -120,11 +161,15 @@ struct Recorder<'a> {
     writer: Arc<Mutex<RecordingWriter>>,
     sampler: Sampler,
     probe: GpuProbe,
+    verdicts: Verdicts,
+    verdict_probe: VerdictProbe,
+    watchdog: Option<Watchdog>,
     detector: EventDetector,
     log: Option<FaultWatch>,
     gpu_period: Duration,
     /// How late a snapshot may be before the delay counts as a pause.
     slack: Duration,
+    has_observed: bool,
     /// The user has been told that writing failed.
     has_complained: bool,
     /// Someone has taken away the single file, or a part of it.
@@ -137,6 +182,7 @@ impl<'a> Recorder<'a> {
         recording: &'a Recording<'a>,
         snapshot: &mut Snapshot,
         mut reader: Reader,
+        listener: &mut dyn Listener,
     ) -> Result<Recorder<'a>, String> {
         let about = About {
             hostname: snapshot.host.hostname.clone(),
@@ -151,6 +197,7 @@ impl<'a> Recorder<'a> {
         let of_log = std::mem::replace(&mut snapshot.findings, of_readings);
         for event in of_log.into_iter().filter_map(events::before_the_start) {
             writer.event(&event);
+            listener.event(&event, snapshot.time, snapshot);
         }
         let feeds = Feeds::new(
             pipeline,
@@ -161,8 +208,14 @@ impl<'a> Recorder<'a> {
         )?;
         let has_log = snapshot.checked.log_lines.is_some();
         let writer = Arc::new(Mutex::new(writer));
+        let verdicts = Verdicts::new(pipeline, &feeds, recording.kill_stuck);
         Ok(Recorder {
             recording,
+            watchdog: recording
+                .kill_stuck
+                .map(|limit| Watchdog::new(limit, verdicts.lanes_of_command.clone())),
+            verdicts,
+            verdict_probe: VerdictProbe::default(),
             sampler: Sampler::start(feeds, writer.clone(), recording.period, holders(snapshot))?,
             writer,
             probe: GpuProbe::default(),
@@ -170,6 +223,7 @@ impl<'a> Recorder<'a> {
             log: has_log.then(|| FaultWatch::new(pipeline.kernel_log.clone(), reader)),
             gpu_period: recording.period,
             slack: pipeline.config.timeout + SEARCH_EVERY,
+            has_observed: false,
             has_complained: false,
             has_lost_data: false,
         })
@@ -207,9 +261,11 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
-    fn observe(&mut self, mut snapshot: Snapshot, search: Search) {
-        self.gpu_period = self.recording.period.max(shortest_useful_period(&snapshot));
-        let cpu_use = self.exchange_with_sampler(&mut snapshot, search);
+    fn observe(&mut self, snapshot: &mut Snapshot, search: Search, listener: &mut dyn Listener) {
+        self.gpu_period = self.recording.period.max(shortest_useful_period(snapshot));
+        let mut events = self.exchange_with_sampler(snapshot, search);
+        let asked = lock(&self.sampler.shared).asked.clone();
+        self.verdicts.add_to(snapshot, asked);
 
         let at = lock(&self.writer).now();
         let faults = match &mut self.log {
@@ -218,21 +274,27 @@ impl<'a> Recorder<'a> {
         };
 
         if let Some(log) = &self.log {
-            log.downgrade_old_counts(&mut snapshot);
+            log.downgrade_old_counts(snapshot);
         }
         let mut writer = lock(&self.writer);
         writer.pace(Probe::Gpus, self.gpu_period, self.slack);
         let elapsed = writer.begin(Probe::Gpus, at);
         if elapsed.is_none() {
             self.detector.interrupt();
+            if self.has_observed {
+                self.verdicts.interrupt();
+                snapshot.jobs.clear();
+            }
         }
-        self.probe.record(&mut writer, &snapshot);
-        let events = self.detector.observe(&snapshot, &cpu_use, seconds(at));
+        self.has_observed = true;
+        self.probe.record(&mut writer, snapshot);
+        self.verdict_probe.record(&mut writer, snapshot);
+        events.extend(self.detector.observe(snapshot, seconds(at)));
         for event in &events {
             writer.event(event);
         }
         writer.cleared(self.detector.cleared());
-        if let Some(Faults { events, burst }) = &faults {
+        if let Some(Faults { events, burst, .. }) = &faults {
             for event in events {
                 writer.burst_event(event, *burst);
             }
@@ -242,14 +304,54 @@ impl<'a> Recorder<'a> {
 
         // The machine may freeze next, and then these lines are the ones that must be on the disk.
         let is_grave = faults.is_some() || events.iter().any(is_critical);
-        if is_grave && let Some(file) = writer.store.handle() {
-            drop(writer);
+        let file = is_grave.then(|| writer.store.handle()).flatten();
+        drop(writer);
+        if let Some(file) = file {
             let _ = file.sync_data();
+        }
+        // A burst is written again whenever it grows, and only its new events are news.
+        events.extend(faults.into_iter().flat_map(|faults| faults.news));
+        self.tell(&events, snapshot, listener);
+    }
+
+    fn tell(&self, events: &[Event], snapshot: &Snapshot, listener: &mut dyn Listener) {
+        for event in events {
+            let age = seconds(lock(&self.writer).now()) - event.seconds;
+            listener.event(event, clock::now().plus(-age), snapshot);
         }
     }
 
+    fn end_if_stuck(&mut self, snapshot: &Snapshot, front: &Front, listener: &mut dyn Listener) {
+        let command = lock(&self.sampler.shared).asked.first().copied();
+        let (Some(watchdog), Some(command)) = (&mut self.watchdog, command) else {
+            return;
+        };
+        let Some(job) = watchdog.overdue(snapshot) else {
+            return;
+        };
+        let mut event = None;
+        watchdog.begin(command, &mut || {
+            let mut writer = lock(&self.writer);
+            event = self
+                .detector
+                .report_stuck(snapshot, job, seconds(writer.now()));
+            event.iter().for_each(|event| writer.event(event));
+            writer.flush();
+            drop(writer);
+            front.send(Message::EndsCommand);
+            let finding = job
+                .finding(snapshot)
+                .map(|finding| finding.message)
+                .unwrap_or_default();
+            front.complain(format!(
+                "{finding} Its stacks are recorded, and --kill-stuck ends it."
+            ));
+        });
+        self.tell(event.as_slice(), snapshot, listener);
+    }
+
     /// Tells the sampler who holds a GPU, and takes over what the sampler has found.
-    fn exchange_with_sampler(&self, snapshot: &mut Snapshot, search: Search) -> Vec<CpuUse> {
+    fn exchange_with_sampler(&mut self, snapshot: &mut Snapshot, search: Search) -> Vec<Event> {
         let mut shared = lock(&self.sampler.shared);
         if search == Search::Full {
             shared.holders = holders(snapshot);
@@ -258,19 +360,42 @@ impl<'a> Recorder<'a> {
             let finding = findings::sources::out_of_descriptors();
             snapshot.findings.push(finding);
         }
-        shared.cpu_use.clone()
+        // Those that the watchdog has ended need no event of their own.
+        let has_fired = self.watchdog.as_ref().is_some_and(Watchdog::has_fired);
+        let killed = shared
+            .killed
+            .drain(..)
+            .filter(|(_, killed)| !(has_fired && killed.is_asked_for));
+        killed
+            .filter_map(|(at, killed)| self.detector.report_killed(&killed, seconds(at)))
+            .collect()
     }
 
-    fn finish(mut self, request: Option<Request>, front: &Front) -> Result<u8, String> {
+    fn finish(
+        mut self,
+        request: Option<Request>,
+        front: &Front,
+        snapshot: &Snapshot,
+        listener: &mut dyn Listener,
+    ) -> Result<u8, String> {
         let mut writer = lock(&self.writer);
         let mut events = self.detector.finish();
         writer.cleared(self.detector.cleared());
         let mut command_status = None;
-        if let Some(Request::CommandEnded(status)) = request {
+        if self.watchdog.as_ref().is_some_and(Watchdog::has_fired) {
+            command_status = Some(watchdog::STATUS);
+            events.push(events::command_killed(
+                watchdog::STATUS,
+                seconds(writer.now()),
+            ));
+        } else if let Some(Request::CommandEnded(status)) = request {
             command_status = Some(status);
             events.push(events::command_ended(status, seconds(writer.now())));
         }
         writer.end(command_status, &events);
+        drop(writer);
+        self.tell(&events, snapshot, listener);
+        let mut writer = lock(&self.writer);
         if let Some(message) = writer.troubles.loss.take() {
             self.has_lost_data |= !writer.store.is_folder();
             front.complain(message);
@@ -283,11 +408,15 @@ impl<'a> Recorder<'a> {
     }
 }
 
-/// Vendors' own interfaces and model servers are asked once a second at most, so only the other
-/// GPUs gain by more snapshots.
+/// Vendors' own interfaces and model servers are asked once a second at most. In between, a driver
+/// has new readings only for a card that a job holds.
 fn shortest_useful_period(snapshot: &Snapshot) -> Duration {
-    let mut gpus = snapshot.accelerators();
-    if gpus.all(|gpu| gpu.capabilities.has_own_interface) {
+    let has_job = snapshot.processes.iter().any(events::is_job);
+    let is_slow = |gpu: &Gpu| {
+        gpu.capabilities.has_own_interface
+            && !(has_job && gpu.source == Source::Driver && gpu.sensors.clock_mhz.is_some())
+    };
+    if snapshot.accelerators().all(is_slow) {
         SEARCH_EVERY
     } else {
         SHORTEST_GPU_PERIOD

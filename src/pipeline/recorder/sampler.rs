@@ -2,8 +2,7 @@
 
 use super::feeds::Feeds;
 use crate::collect::host_load::{HostCounters, HostFiles};
-use crate::collect::tracking::GpuHolders;
-use crate::model::events::CpuUse;
+use crate::collect::tracking::{GpuHolders, Killed};
 use crate::model::host_load::HostMeter;
 use crate::os::{lock, reason};
 use crate::pipeline::plan::next_tick;
@@ -11,6 +10,7 @@ use crate::recording::probes::host::HostProbe;
 use crate::recording::writer::{Probe, RecordingWriter};
 use crate::recording::{Ticks, ticks};
 use crate::snapshot::activity::HostLoad;
+use crate::units::Pid;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -40,7 +40,10 @@ enum Stage {
 #[derive(Default)]
 pub struct Shared {
     pub holders: GpuHolders,
-    pub cpu_use: Vec<CpuUse>,
+    /// The command, or the processes that the user has named.
+    pub asked: Vec<Pid>,
+    /// Those that the recorder has yet to report, each with the time of its sample.
+    pub killed: Vec<(Ticks, Killed)>,
     /// Every process that the user named has ended, and its descendants too.
     pub all_asked_have_ended: bool,
     /// A process has been missed for lack of descriptors, and the recorder has not said so yet.
@@ -168,6 +171,10 @@ impl Sampling {
         // Names can be slow, so they come after all counters.
         for feed in self.feeds.all() {
             feed.tracker.identify();
+            let killed = feed.tracker.killed();
+            lock(&self.shared)
+                .killed
+                .extend(killed.into_iter().map(|killed| (at, killed)));
         }
         host
     }
@@ -214,13 +221,15 @@ impl Sampling {
         for feed in self.feeds.all() {
             ran_out |= std::mem::take(&mut feed.tracker.ran_out_of_descriptors);
         }
-        let root = &mut self.feeds.root;
-        let cpu_use = root.meter.take_cpu_use(&root.tracker.followed);
+        let asked = self
+            .feeds
+            .command
+            .as_ref()
+            .unwrap_or(&self.feeds.root)
+            .asked_roots();
 
         let mut shared = lock(&self.shared);
-        if let Some(cpu_use) = cpu_use {
-            shared.cpu_use = cpu_use;
-        }
+        shared.asked = asked;
         // A process that could not be read has not ended.
         shared.all_asked_have_ended = !has_asked && !ran_out;
         shared.ran_out_of_descriptors |= ran_out;

@@ -32,6 +32,8 @@ pub struct GpuAccount {
     /// What the whole card has done. It counts as held while anybody holds it.
     pub time: GpuTime,
     pub holders: Vec<HolderAccount>,
+    /// The processes on it whose job is stuck.
+    pub stuck: Vec<Option<usize>>,
     /// How it is split among `holders` at present.
     split: Split,
     /// Its time is accounted for up to here.
@@ -67,7 +69,16 @@ impl GpuAccount {
                 1.0,
             );
         };
-        self.time.add(time, 1.0);
+        let time_of = |holder: &HolderAccount| {
+            if self.stuck.contains(&holder.process) {
+                time.as_stuck()
+            } else {
+                time
+            }
+        };
+        for (holder, &share) in self.holders.iter().zip(&self.split.shares) {
+            self.time.add(time_of(holder), share);
+        }
         for kind in 0..OwnerKind::ALL.len() {
             let is_shared = self
                 .holders
@@ -75,7 +86,7 @@ impl GpuAccount {
                 .any(|holder| holder.groups[kind] != first.groups[kind]);
             for (holder, &share) in self.holders.iter().zip(&self.split.shares) {
                 let group = &mut groups[holder.groups[kind]];
-                group.time.add(time, share);
+                group.time.add(time_of(holder), share);
                 if is_shared && self.split.is_by_load {
                     group.seconds_split_by_load += length;
                 } else if is_shared {

@@ -40,6 +40,9 @@ enum Role {
     HolderLoad {
         gpu: usize,
     },
+    HolderStuck {
+        gpu: usize,
+    },
     /// A process's memory on all GPUs.
     ProcessMemory,
     Rss,
@@ -143,6 +146,7 @@ impl Accounts {
                     Metric::GpuAsleep => Role::Asleep { gpu },
                     Metric::HolderMemory => Role::HolderMemory { gpu: Some(gpu) },
                     Metric::HolderLoad => Role::HolderLoad { gpu },
+                    Metric::HolderStuck => Role::HolderStuck { gpu },
                     _ => return,
                 }
             }
@@ -218,6 +222,7 @@ impl Accounts {
             | Role::Asleep { gpu }
             | Role::Power { gpu }
             | Role::HolderLoad { gpu }
+            | Role::HolderStuck { gpu }
             | Role::HolderMemory { gpu: Some(gpu) } => {
                 return added + self.change_gpu(gpu, role, change);
             }
@@ -236,6 +241,11 @@ impl Accounts {
             Role::Load { .. } => gpu.load_percent = change.value,
             Role::Asleep { .. } => gpu.is_asleep = change.value > Some(0.0),
             Role::Power { .. } => gpu.watts = change.value,
+            Role::HolderStuck { .. } => {
+                gpu.stuck.retain(|&process| process != change.process);
+                gpu.stuck
+                    .extend((change.value > Some(0.0)).then_some(change.process));
+            }
             Role::HolderLoad { .. } => {
                 if let Some(holder) = gpu
                     .holders

@@ -8,6 +8,7 @@ use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::panel::Metric;
 use crate::snapshot::process::{Identity, Process};
 use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessRow};
+use crate::snapshot::progress::Verdict;
 use crate::snapshot::server::Server;
 use crate::snapshot::shares::billed_holders;
 use crate::units::ProcessId;
@@ -125,6 +126,12 @@ fn record_holders(snapshot: &Snapshot, gpu: &Gpu, set: Set<'_>) {
             ..key(Metric::HolderMemory)
         };
         set(memory_key, Some(holding.usage.memory_bytes));
+        if holding
+            .process
+            .is_some_and(|process| process.progress == Some(Verdict::Stuck))
+        {
+            set(key(Metric::HolderStuck), Some(1.0));
+        }
         // A card's only holder has all of it, whatever its load.
         if holdings.len() > 1 && holding.usage.load_percent.is_some() {
             set(key(Metric::HolderLoad), holding.usage.load_percent);

@@ -3,6 +3,7 @@
 pub mod gpus;
 pub mod host;
 pub mod processes;
+pub mod verdicts;
 
 /// The machine's size, which is the ceiling of what one process can use.
 #[derive(Clone, Copy)]

@@ -45,6 +45,16 @@ pub struct Track {
     zero_since: Option<Ticks>,
 }
 
+impl Track {
+    /// For a series that is first thought of when it rises above zero.
+    pub fn zero_so_far() -> Track {
+        Track {
+            zero_since: Some(0),
+            ..Track::default()
+        }
+    }
+}
+
 /// What every header says about the recording.
 #[derive(Default)]
 pub struct About {

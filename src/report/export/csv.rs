@@ -70,7 +70,7 @@ impl Csv {
 pub fn usage(run: &Run, usage: &Usage) -> String {
     let mut text = String::from(
         "by,name,gpus,held_gpu_seconds,busy_gpu_seconds,idle_share,energy_joules,\
-         peak_gpu_memory,split_by\n",
+         peak_gpu_memory,split_by,stuck_gpu_seconds\n",
     );
     for row in &usage.rows {
         text += usage.kind.name();
@@ -86,6 +86,7 @@ pub fn usage(run: &Run, usage: &Usage) -> String {
             add_number(&mut text, figure);
         }
         add_name(&mut text, &row.split_by.join(" "));
+        add_number(&mut text, row.time.map(|time| time.stuck_seconds));
         text += "\n";
     }
     text

@@ -22,6 +22,7 @@ import { view } from "./view.js";
  * @property {string} suffix
  * @property {() => string} colour
  * @property {number[]} [outline] Its dash.
+ * @property {boolean} [needsNoLabel] Its colour says enough where its name does not fit.
  * @property {() => Hit} hit
  */
 
@@ -234,7 +235,7 @@ function textWithin({ name, suffix }, room) {
 
 /** @type {(shapes: Shape[]) => Label[]} */
 function homelessLabels(shapes) {
-  const homeless = shapes.filter(({ text }) => !text);
+  const homeless = shapes.filter(({ bar, text }) => !text && !bar.needsNoLabel);
   return homeless.map(({ bar, left, width, top }) => {
     const isPicked = choices.picks.includes(bar.key);
     const text = shorten(bar.name, LONGEST_LABEL) + (isPicked ? bar.suffix : "");

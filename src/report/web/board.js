@@ -6,7 +6,7 @@ import { choiceListeners, choices, pick } from "./choices.js";
 import { panelContents } from "./contents.js";
 import { arrange, byId, setText } from "./dom.js";
 import { EventList } from "./events.js";
-import { eventKey, evidencePanels, subjectsOf } from "./evidence.js";
+import { eventKey, evidencePanels, hasStacks, subjectsOf } from "./evidence.js";
 import { choosePinned, isInSight, keepInPlace, scrollToSection } from "./layout.js";
 import { giveColours } from "./legend.js";
 import { Panel } from "./panel.js";
@@ -14,11 +14,13 @@ import { extentOf, findProcess } from "./run.js";
 import { tellStory } from "./story.js";
 import { Axis, EventStrip, regionBars } from "./strips.js";
 import { processBars } from "./timeline.js";
+import { verdictBars } from "./verdicts.js";
 import { view } from "./view.js";
 /** @import { Chart } from "./canvas.js" */
 /** @import { Options, Run, RunEvent } from "./run.js" */
 
 const USUAL_REGION_LANES = 3;
+const USUAL_VERDICT_LANES = 2;
 /** The share of the window's height that the timeline takes, and the lanes that it has at least. */
 const TIMELINE = { share: 0.15, leastLanes: 6 };
 /** Panels out of sight are drawn once the view has been still for this long. */
@@ -40,6 +42,7 @@ export class Board {
   axis = new Axis();
   flags = new EventStrip((event) => this.showEvidence(event));
   events = new EventList((event) => this.showEvidence(event));
+  verdicts = new Bars("verdicts", "Verdicts", () => USUAL_VERDICT_LANES);
   regions = new Bars("regions", "Regions", () => USUAL_REGION_LANES);
   processes = new Bars("processes", "Processes", () =>
     Math.max(TIMELINE.leastLanes, Math.floor((innerHeight * TIMELINE.share) / LANE)),
@@ -119,11 +122,13 @@ export class Board {
     arrange(byId("panels"), boxes);
     const processes = processBars(run);
     this.flags.take(run);
+    this.verdicts.take(verdictBars(run, (event) => this.showEvidence(event)));
     this.regions.take(regionBars(run));
     this.processes.take(processes);
     setText(byId("process-count"), String(processes.length));
     byId("no-panels").hidden = this.panels.length > 0;
     byId("flags").hidden = this.flags.flags.length === 0;
+    byId("verdict-strip").hidden = this.verdicts.lanes.length === 0;
     byId("region-strip").hidden = this.regions.lanes.length === 0;
     byId("timeline").hidden = processes.length === 0;
     this.compose(run);
@@ -146,7 +151,11 @@ export class Board {
     }
     if (event && evidence) {
       const { at, certainty, message } = event;
-      setText(evidence.notice, `${view.label(at)} · ${certainty}: ${message}`);
+      const details = hasStacks(event) ? [...event.evidence, event.next_step ?? []].flat() : [];
+      setText(
+        evidence.notice,
+        [`${view.label(at)} · ${certainty}: ${message}`, ...details].join("\n"),
+      );
     }
     this.upToDate.clear();
   }
@@ -205,7 +214,7 @@ export class Board {
 
   /** @type {() => Chart[]} */
   strips() {
-    const strips = [this.axis, this.flags, this.regions, this.processes];
+    const strips = [this.axis, this.flags, this.verdicts, this.regions, this.processes];
     return strips.filter((chart) => chart.canvas.checkVisibility());
   }
 

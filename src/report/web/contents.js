@@ -1,6 +1,7 @@
 // Which panels a run has, and the lines of each.
 
 import { cumulative, measure, resample } from "./series.js";
+import { VERDICT_METRIC } from "./verdicts.js";
 /** @import { Metric, Options, Run, Series } from "./run.js" */
 
 /** @typedef {Metric & { lines: Series[], remark: string, isCumulative: boolean }} Content */
@@ -15,7 +16,7 @@ export function panelContents(run, options) {
   const named = [...new Set(options.panels)];
   const metrics = named.length
     ? named.flatMap((key) => run.panels.filter((metric) => metric.key === key))
-    : run.panels;
+    : run.panels.filter((metric) => metric.key !== VERDICT_METRIC);
   return metrics.flatMap((metric) => {
     const nothing = metric.isSwitch ? 0 : -Infinity;
     const lines = run.series.filter(

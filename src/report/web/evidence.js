@@ -4,7 +4,7 @@ import { processKey } from "./run.js";
 /** @import { Process, Run, RunEvent } from "./run.js" */
 
 /**
- * The panels for each kind of event, best first.
+ * The panels for each code or cause of an event, best first.
  * @type {{ codes: string[], panels: string[] }[]}
  */
 const EVIDENCE = [
@@ -26,6 +26,13 @@ const EVIDENCE = [
     panels: ["process-gpu-memory", "gpu-memory"],
   },
   { codes: ["cpu-spill", "command-ended"], panels: ["process-cpu", "host-cpu"] },
+  { codes: ["cpu-limit"], panels: ["process-cpu-wait", "process-cpu"] },
+  { codes: ["storage"], panels: ["process-storage", "process-cpu"] },
+  {
+    codes: ["stuck", "waiting", "straggler", "loader-cpu", "main-thread"],
+    panels: ["process-cpu"],
+  },
+  { codes: ["killed"], panels: ["process-rss"] },
   { codes: ["hot"], panels: ["gpu-temperature"] },
   { codes: ["throttled", "throttle-ended"], panels: ["gpu-throttle", "gpu-clock"] },
 ];
@@ -63,9 +70,18 @@ export function subjectsOf(run, event) {
 }
 
 /**
+ * Whether its evidence holds stacks, which no panel can draw.
+ * @type {(event: RunEvent) => boolean}
+ */
+export function hasStacks({ code }) {
+  return ["stuck", "waiting", "straggler", "starved"].includes(code);
+}
+
+/**
  * The keys of the panels that could show an event's evidence, best first.
  * @type {(event: RunEvent) => string[]}
  */
-export function evidencePanels({ code }) {
-  return [...(EVIDENCE.find(({ codes }) => codes.includes(code))?.panels ?? []), ...OTHER_EVIDENCE];
+export function evidencePanels({ code, cause }) {
+  const kind = EVIDENCE.find(({ codes }) => codes.includes(cause ?? code));
+  return [...(kind?.panels ?? []), ...OTHER_EVIDENCE];
 }

@@ -70,12 +70,15 @@ function pictureHeader(sheet, run) {
 }
 
 /** @type {(sheet: Sheet, board: Board) => void} */
-function pictureStrips(sheet, { axis, flags, regions, processes }) {
+function pictureStrips(sheet, { axis, flags, verdicts, regions, processes }) {
   sheet.add(SHEET_LINE / 2);
   sheet.addChart(axis.canvas);
   if (flags.canvas.checkVisibility()) {
     const key = byId("flags-key").textContent;
     sheet.addChart(flags.canvas, (pen) => write(pen, key, [legendLeft(), MIDLINE], ink.dim));
+  }
+  if (verdicts.canvas.checkVisibility()) {
+    pictureBars(sheet, verdicts, "Verdicts");
   }
   if (regions.canvas.checkVisibility()) {
     pictureBars(sheet, regions, "Regions");

@@ -29,7 +29,9 @@ import { decode, measure } from "./series.js";
  * @property {string} code
  * @property {string | null} gpu Its address.
  * @property {string | null} gpuLabel
- * @property {number | null} pid
+  * @property {number | null} pid
+ * @property {string} [cause]
+
  * @property {string} message
  * @property {string[]} evidence
  * @property {string | null} next_step

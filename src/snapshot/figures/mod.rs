@@ -86,6 +86,12 @@ pub static FIGURES: &[GpuFigure] = &[
     .json("idle_seconds")
     .column(&["idle_for"])
     .metric("gpu_idle_seconds"),
+    plain(
+        "The worst verdict on a job there, as `why` gives it",
+        |gpu| gpu.progress.map(|verdict| verdict.name()).into(),
+    )
+    .json("progress")
+    .column(&["progress"]),
     plain("Whether its vendor's interface finds it", presence).json("presence"),
     plain("Whether it works in the machine's memory", |gpu| {
         gpu.integrated.into()

@@ -2,6 +2,7 @@
 
 use crate::snapshot::finding::Code;
 use crate::snapshot::gpu::{Gpu, Health, Pool, Presence, Utilisation, Waste};
+use crate::snapshot::progress::Verdict;
 use crate::snapshot::sensors::Temperature;
 use crate::units::{Bytes, short_age};
 use crate::view::line::{Line, Style};
@@ -201,6 +202,9 @@ pub fn troubles(gpu: &Gpu) -> Vec<Line> {
     }
     if let Some(reasons) = gpu.throttle_reasons() {
         states.push(Line::of(format!("throttled: {reasons}"), Style::Yellow));
+    }
+    if gpu.progress == Some(Verdict::Stuck) {
+        states.push(Line::of("stuck", Style::Red));
     }
     match gpu.presence {
         Presence::NotStarted => states.push(Line::of("not started", Style::Cyan)),

@@ -11,6 +11,7 @@ use crate::snapshot::groups::{Group, Member};
 use crate::snapshot::process::{LoadSource, Part, Process, ProcessInfo};
 use crate::units::{Bytes, short_age, sum_known};
 use crate::view::line::{Line, Style, wrap};
+use crate::view::progress::style_of;
 use crate::view::table::{ALWAYS_SHOWN, ANY_WIDTH, Column, lay_out};
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -143,6 +144,7 @@ fn columns<'a>(snapshot: &'a Snapshot, name_title: &'a str, room: usize) -> Colu
     if snapshot.has_rates {
         columns.push(Column::figure("CPU%", 4, ANY_WIDTH, cpu_percent));
     }
+    columns.push(Column::text("PROGRESS", 1, "PROGRESS".len(), progress));
     columns.push(Column::figure("RSS", 10, SIZE_WIDTH, rss));
     columns.push(Column::figure("AGE", 8, AGE_WIDTH, age));
     columns
@@ -387,8 +389,29 @@ fn gpu_percent(row: &BoxRow<'_>) -> Line {
     row.unless_total(mark.then(percent(load)))
 }
 
+/// Such as `35+380%`, where the second figure is that of its workers.
 fn cpu_percent(row: &BoxRow<'_>) -> Line {
-    row.unless_total(percent(row.group.cpu_percent()))
+    // A worker that holds a GPU is in its owner's sum already.
+    let workers = row
+        .group
+        .identities()
+        .filter(|_| row.kind == RowKind::Process)
+        .find_map(|identity| identity.workers_cpu_percent);
+    row.unless_total(match (row.group.cpu_percent(), workers) {
+        (Some(own), Some(workers @ 0.5..)) => Line::plain(format!("{own:.0}+{workers:.0}%")),
+        (own, _) => percent(own),
+    })
+}
+
+fn progress(row: &BoxRow<'_>) -> Line {
+    let worst = row
+        .group
+        .identities()
+        .filter_map(|identity| identity.progress)
+        .max();
+    row.unless_total(worst.map_or(Line::default(), |verdict| {
+        Line::of(verdict.name(), style_of(verdict))
+    }))
 }
 
 fn rss(row: &BoxRow<'_>) -> Line {

@@ -6,13 +6,17 @@ mod process;
 mod server;
 
 use crate::snapshot::Snapshot;
+use crate::snapshot::event::Event;
 use crate::snapshot::figure::{FigureValue, Labelled};
 use crate::snapshot::figures::FIGURES;
 use crate::snapshot::finding::Topic;
 use crate::snapshot::gpu::{Gpu, GpuIndex, Means, Trends, WINDOWS};
 use crate::snapshot::groups::{self, Group, Grouping};
 use crate::snapshot::process::Part;
+use crate::time::Timestamp;
+use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{Spacing, ToJson, With, Writer, document, each};
+use std::path::Path;
 
 const SCHEMA: u32 = 1;
 
@@ -28,6 +32,31 @@ pub fn preamble(out: &mut Writer) {
 pub fn render(snapshot: &Snapshot, by: Option<Grouping>, spacing: Spacing) -> String {
     let object = With(|out: &mut Writer| out.object_with(|out| write_fields(out, snapshot, by)));
     document(&object, spacing) + "\n"
+}
+
+/// What the command of `--on-event` reads, as one line. `skipped` events did not reach it.
+pub fn render_event(
+    snapshot: &Snapshot,
+    event: &Event,
+    time: Timestamp,
+    recording: &Path,
+    skipped: usize,
+) -> String {
+    let fill = |out: &mut Writer| {
+        preamble(out);
+        out.fields(&[
+            ("hostname", &snapshot.host.hostname),
+            ("recording", &crate::text::path(recording)),
+            ("timestamp", &time),
+            ("at", &event.seconds),
+        ]);
+        event_fields(out, event);
+        out.field("skipped", &skipped);
+    };
+    document(
+        &With(|out: &mut Writer| out.object_with(fill)),
+        Spacing::OneLine,
+    ) + "\n"
 }
 
 fn write_fields(out: &mut Writer, snapshot: &Snapshot, by: Option<Grouping>) {

@@ -28,6 +28,10 @@ pub const GPU_INFO: MetricFamily = MetricFamily {
     name: "gpu_info",
     help: "What the GPU is",
 };
+pub const GPU_PROGRESS: MetricFamily = MetricFamily {
+    name: "gpu_progress",
+    help: "1 for the verdict that holds on the GPU's jobs",
+};
 pub const GPU_EVICTED: MetricFamily = MetricFamily {
     name: "gpu_evicted_bytes",
     help: "Memory evicted from VRAM",

@@ -12,6 +12,7 @@ use crate::snapshot::owner::{Owner, OwnerKind};
 use crate::snapshot::panel::Unit;
 use crate::snapshot::process::{Part, Process};
 use crate::snapshot::process_figures::{PROCESS_FIGURES, ProcessRow};
+use crate::snapshot::progress::Verdict;
 use crate::snapshot::server::Server;
 use crate::snapshot::shares::{Measure, OwnerName, Total};
 use crate::units::NANOSECONDS_PER_SECOND;
@@ -102,6 +103,10 @@ fn add_device(metrics: &mut Metrics, gpu: &Gpu) {
         ("kind", gpu.kind.name()),
     ];
     metrics.add(GPU_INFO, &identity, Some(1.0));
+    for verdict in Verdict::ALL {
+        let holds = gpu.progress.map(|own| f64::from(own == verdict));
+        metrics.add(GPU_PROGRESS, &[("verdict", verdict.name())], holds);
+    }
     for figure in FIGURES {
         let Some(name) = figure.metric_name else {
             continue;

@@ -1,7 +1,8 @@
 //! Puts the answers of both sources into the sample. Where both give a figure, nvidia-smi's is
-//! taken, since only it has been proven on real cards.
+//! taken, unless the driver's reader has been found to agree with it on this machine.
 
 use super::card;
+use super::comparison::Subject;
 use crate::collect::device::{Device, MemoryPool, Reading};
 use crate::collect::sample::{DeviceSample, ListedProcess, Sample};
 use crate::kernel::nvidia::procfs::Release;
@@ -20,8 +21,12 @@ use std::time::Instant;
 pub struct Answers<'a> {
     pub smi: &'a Answer,
     pub driver: &'a Answer,
-    /// nvidia-smi's answer is an earlier collection's, so the driver's goes first.
-    pub is_smi_late: bool,
+    /// The two have been compared, or nvidia-smi is too slow to be up to date.
+    pub is_driver_first: bool,
+    /// These come from nvidia-smi all the same.
+    pub disputed: Vec<Subject>,
+    /// Neither source was asked in this collection, or nvidia-smi's answer is an earlier one's.
+    pub is_late: bool,
     /// The sources whose list of processes is fresh and whole.
     pub with_whole_list: Vec<Source>,
 }
@@ -43,11 +48,8 @@ pub fn into_sample(answers: &Answers<'_>, sample: &mut Sample, has_live_proc: bo
         }
         let of_smi = CardAnswer::select(answers.smi, &card.device, count, Source::NvidiaSmi);
         let of_driver = CardAnswer::select(answers.driver, &card.device, count, Source::Driver);
-        let merged = if answers.is_smi_late && of_driver.report.has_figures() {
-            of_driver.completed_by(CardAnswer {
-                processes: Vec::new(),
-                ..of_smi
-            })
+        let merged = if answers.is_driver_first && of_driver.report.has_figures() {
+            of_driver.checked_by(of_smi, &answers.disputed)
         } else {
             of_smi.completed_by(of_driver)
         };
@@ -69,6 +71,7 @@ pub fn into_sample(answers: &Answers<'_>, sample: &mut Sample, has_live_proc: bo
                 gpu: card.device.index,
                 pid: report.pid,
                 is_pid_certain,
+                is_late: answers.is_late,
                 memory: report.memory,
                 program: report.program,
                 is_compute: report.is_compute,
@@ -137,6 +140,29 @@ impl CardAnswer {
                 })
                 .collect(),
         }
+    }
+
+    /// For the driver's answer, beside one of nvidia-smi that may be a minute old.
+    fn checked_by(mut self, mut smi: CardAnswer, disputed: &[Subject]) -> CardAnswer {
+        for subject in disputed {
+            if let Subject::Figure(figure) = *subject {
+                self.report.set(figure, None);
+            }
+        }
+        // The limit stays the same, so the margin moves with the temperature.
+        if let Some((then, now)) = smi.report.get(Celsius).zip(self.report.get(Celsius)) {
+            let margin = smi.report.get(MarginCelsius);
+            smi.report.set(
+                MarginCelsius,
+                margin.map(|margin| (margin + then - now).round()),
+            );
+        }
+        if disputed.contains(&Subject::Processes) {
+            std::mem::swap(&mut self.processes, &mut smi.processes);
+        } else {
+            smi.processes.clear();
+        }
+        self.completed_by(smi)
     }
 
     fn completed_by(mut self, other: CardAnswer) -> CardAnswer {
@@ -288,4 +314,20 @@ pub struct Answer {
     pub cards: Vec<CardReport>,
     pub processes: Vec<ProcessReport>,
     pub read_at: Option<Instant>,
+}
+
+impl Answer {
+    /// One report for each card that is named by its address.
+    pub fn whole_cards(&self) -> Vec<CardReport> {
+        let mut whole: Vec<CardReport> = Vec::new();
+        for report in &self.cards {
+            let is_meant = |card: &&mut CardReport| card.is_named_by(&report.address, &report.uuid);
+            match whole.iter_mut().find(is_meant) {
+                Some(card) => card.complete_from(report),
+                None if report.address.is_some() => whole.push(report.clone()),
+                None => {}
+            }
+        }
+        whole
+    }
 }

@@ -1,6 +1,7 @@
 //! NVIDIA, under its own driver.
 
 mod card;
+mod comparison;
 mod direct;
 mod jetson;
 mod merge;

@@ -1,7 +1,8 @@
 //! When nvidia-smi and the driver are asked, and which of them.
 
+use super::comparison::Comparison;
 use super::direct::Direct;
-use super::merge::{self, Answers};
+use super::merge::{self, Answer, Answers};
 use super::smi::Smi;
 use super::{card, note};
 use crate::collect::drivers::interface::{ListedDevice, Round, VendorSource};
@@ -15,7 +16,8 @@ use std::time::{Duration, Instant};
 
 /// A run of nvidia-smi costs tens of milliseconds of CPU, and the driver's lists of processes take
 /// the locks of every card. So fast refreshes share one answer.
-const REUSE_FOR: Duration = Duration::from_secs(1);
+/// The margin keeps a refresh of one second from missing a turn.
+const REUSE_FOR: Duration = Duration::from_millis(950);
 
 /// The figures and processes of NVIDIA's cards, from either source.
 #[derive(Default)]
@@ -24,6 +26,18 @@ pub struct NvidiaSource {
     direct: Direct,
     /// The collection that asked last.
     asked_in: Option<Instant>,
+    comparison: Comparison,
+    /// Whom that collection has asked, until their answers are in.
+    asking: Option<Asked>,
+    /// nvidia-smi's latest answer, which many collections may share.
+    smi_answer: Answer,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Asked {
+    Both,
+    /// nvidia-smi was spared.
+    DriverAlone,
 }
 
 impl VendorSource for NvidiaSource {
@@ -35,7 +49,7 @@ impl VendorSource for NvidiaSource {
             Platform::Gvisor => &card::DRIVER,
         };
         let reports = [
-            self.smi.output.answer().cards,
+            self.smi_answer.cards.clone(),
             self.direct.answer.cards.clone(),
         ]
         .concat();
@@ -79,10 +93,14 @@ impl VendorSource for NvidiaSource {
         ) {
             with_whole_list.push(Source::Driver);
         }
+        let is_smi_late = matches!(self.smi.output.trouble, Some(SmiTrouble::Slow { .. }));
+        let is_reused = self.asked_in.is_some_and(|at| at != round.deadlines.began);
         let answers = Answers {
-            smi: &self.smi.output.answer(),
+            smi: &self.smi_answer,
             driver: &self.direct.answer,
-            is_smi_late: matches!(self.smi.output.trouble, Some(SmiTrouble::Slow { .. })),
+            is_driver_first: is_smi_late || self.comparison.holds(),
+            disputed: self.comparison.disputed(),
+            is_late: is_smi_late || is_reused,
             with_whole_list,
         };
         merge::into_sample(&answers, sample, round.lanes.root().has_live_proc());
@@ -90,6 +108,7 @@ impl VendorSource for NvidiaSource {
             smi: self.smi.output.trouble.clone(),
             driver: self.direct.trouble.clone(),
             choice: round.config.nvidia,
+            disagreements: self.comparison.evidence(),
         }));
     }
 
@@ -139,6 +158,7 @@ impl NvidiaSource {
         if let Some(value) = round.note {
             if wants_smi {
                 self.smi.output = note::read_smi(value);
+                self.smi_answer = self.smi.output.answer();
             }
             if wants_driver {
                 note::read_driver(value, &mut self.direct);
@@ -158,39 +178,85 @@ impl NvidiaSource {
                 .asked_in
                 .is_some_and(|earlier| began - earlier < REUSE_FOR)
         {
-            return;
+            return self.direct.read_open_pages();
         }
         self.asked_in = Some(began);
+        let is_smi_spared = self.comparison.spares_smi(&self.direct.answer);
+        self.asking = Some(if is_smi_spared {
+            Asked::DriverAlone
+        } else {
+            Asked::Both
+        });
         if wants_driver {
+            self.comparison.remember(&self.direct.answer);
             self.direct.start(round);
         }
-        if wants_smi {
+        if wants_smi && !is_smi_spared {
             self.direct.get_ahead(round);
             self.smi.start(round);
         }
     }
 
     fn await_answers(&mut self, round: &Round<'_>, problems: &mut Vec<Problem>) {
+        let asked = self.asking.take();
+        if asked == Some(Asked::DriverAlone) {
+            self.direct.finish(round, problems);
+            if self.is_driver_whole() && self.comparison.spares_smi(&self.direct.answer) {
+                return;
+            }
+            // What nvidia-smi said last must not stand in for a card that has failed since.
+            self.smi.forget_figures();
+            if Instant::now() < round.deadlines.details {
+                self.smi.start(round);
+            }
+        }
+        let read_at = self.smi_answer.read_at;
         self.smi.finish(round);
         let output = &self.smi.output;
-        if output.trouble.is_none() && !output.gpus.rows.is_empty() {
+        let is_smi_whole = output.trouble.is_none() && !output.gpus.rows.is_empty();
+        let may_compare = round.config.interval.is_some() && round.note.is_none();
+        if is_smi_whole && !may_compare {
             self.direct.call_off_sensors();
         }
         self.direct.finish(round, problems);
+        if asked.is_none() && self.smi.output.read_at == read_at {
+            return;
+        }
+        self.smi_answer = self.smi.output.answer();
+        if may_compare && is_smi_whole && asked.is_some() && self.is_driver_whole() {
+            self.comparison
+                .compare(&self.smi_answer, &self.direct.answer);
+        } else {
+            self.comparison.lapse();
+        }
+    }
+
+    /// Its sensors aside.
+    fn is_driver_whole(&self) -> bool {
+        !self.direct.answer.cards.is_empty()
+            && matches!(
+                self.direct.trouble,
+                None | Some(DriverTrouble::NoSensors(_))
+            )
     }
 
     /// The reason holds for both sources, and is told once.
     fn give_up(&mut self, round: &Round<'_>, reason: Option<SmiTrouble>) {
         self.asked_in = None;
+        self.smi_answer = Answer::default();
+        self.comparison.lapse();
         if round.config.nvidia != NvidiaChoice::Driver {
-            self.direct.give_up(None);
+            self.direct.give_up(round, None);
             return self.smi.give_up(reason);
         }
-        self.direct.give_up(reason.map(|reason| {
-            DriverTrouble::NotAsked(match reason {
-                SmiTrouble::WouldWake => "that would wake a sleeping card".into(),
-                _ => "probing is off (see --probe)".into(),
-            })
-        }));
+        self.direct.give_up(
+            round,
+            reason.map(|reason| {
+                DriverTrouble::NotAsked(match reason {
+                    SmiTrouble::WouldWake => "that would wake a sleeping card".into(),
+                    _ => "probing is off (see --probe)".into(),
+                })
+            }),
+        );
     }
 }

@@ -22,6 +22,8 @@ pub struct NvidiaTroubles {
     pub choice: NvidiaChoice,
     pub smi: Option<SmiTrouble>,
     pub driver: Option<DriverTrouble>,
+    /// What each said about a figure on which they disagree.
+    pub disagreements: Vec<String>,
 }
 
 /// What is missing of the driver's figures, with a clause that says why.
@@ -106,6 +108,14 @@ fn judge(troubles: &NvidiaTroubles, snapshot: &Snapshot, findings: &mut Vec<Find
             || troubles.smi.is_some() && has_driver_answered)
     {
         findings.extend(about_driver(trouble, snapshot));
+    }
+    if !troubles.disagreements.is_empty() {
+        let message = "nvidia-smi and gpuwho's reader of the driver disagree on some figures, so \
+            those come from nvidia-smi.";
+        findings.push(
+            Finding::new(Severity::Info, Code::NvidiaDisagreement, message)
+                .showing(troubles.disagreements.join("\n")),
+        );
     }
     findings.extend(alike(
         snapshot,

@@ -1,9 +1,8 @@
-//! Why a GPU does nothing while a job holds it: it is starved, the job hangs, or the model runs on
+//! Why a GPU does nothing while a job holds it: the job hangs, or the model runs on
 //! the CPU.
 
 mod spill;
 mod stall;
-mod starvation;
 
 use super::Observation;
 use crate::snapshot::Snapshot;
@@ -16,7 +15,6 @@ use std::collections::BTreeMap;
 /// The rules about one GPU that does nothing.
 #[derive(Default)]
 pub struct Idleness {
-    starvation: starvation::Starvation,
     jobs: BTreeMap<ProcessId, JobRules>,
 }
 
@@ -44,10 +42,6 @@ impl Idleness {
             load_percent,
             seconds: observation.seconds,
         };
-        events.extend(
-            self.starvation
-                .observe(&reading, &jobs, observation.cpu_use),
-        );
 
         let mut earlier = std::mem::take(&mut self.jobs);
         for job in &jobs {
@@ -64,7 +58,7 @@ impl Idleness {
     }
 }
 
-/// What the rules about idleness look at: a GPU's load, and the jobs on it.
+/// A process that holds less is not expected to keep its GPU busy.
 pub const SMALLEST_JOB: Bytes = Bytes::mib(256);
 
 /// A GPU's load at one time.

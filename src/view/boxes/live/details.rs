@@ -9,6 +9,7 @@ use crate::units::{Bytes, ProcessId, short_age, sum_known};
 use crate::view::boxes::charts::named;
 use crate::view::boxes::frame::Section;
 use crate::view::line::{Line, Style, flow, hang, wrap};
+use crate::view::progress;
 use std::collections::{BTreeMap, VecDeque};
 
 const LABEL_WIDTH: usize = 9;
@@ -98,6 +99,14 @@ pub fn section(snapshot: &Snapshot, process: &Process, parents: &[String], room:
     let only_opened = process.parts.iter().filter(|part| !is_shown(part));
     let indexes = Vec::from_iter(only_opened.filter_map(|part| Some(part.gpu?.to_string())));
     add("Has open", wrap(&indexes.join(", "), Style::Dim, room));
+    if let Some(job) = snapshot.job_of(process.identity.pid) {
+        let lines = std::iter::once(Line::default()).chain(progress::job_lines(
+            job,
+            false,
+            room + LABEL_WIDTH,
+        ));
+        section.items.extend(lines.map(|line| vec![line]));
+    }
     section
 }
 
@@ -123,6 +132,7 @@ fn state(process: &Process) -> Vec<Line> {
         named("state", identity.state.map(String::from)),
         named("age", identity.age_seconds.map(short_age)),
         named("CPU", identity.cpu_percent.map(percent)),
+        named("its workers", identity.workers_cpu_percent.map(percent)),
         named("RSS", info.rss.map(|size| size.to_string())),
         named("rank", info.rank.map(|rank| rank.to_string())),
         named("folder", info.folder.clone()),

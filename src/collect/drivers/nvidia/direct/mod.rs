@@ -1,7 +1,7 @@
 //! Asking NVIDIA's driver itself, without its library.
 //!
 //! One job lists the cards. Then each card has a job and a client of its own, so that a hang costs
-//! no other card its figures. Every job closes all that it has opened.
+//! no other card its figures. Every job closes all that it has opened, but for an [`OpenPage`].
 
 #[cfg(test)]
 mod fake;
@@ -24,13 +24,15 @@ use crate::kernel::nvidia::requests::cards::{self, ListedCard};
 use crate::kernel::nvidia::requests::{self, version};
 use crate::os::device_calls::{CallError, DeviceCalls, DriverCalls};
 use crate::os::lanes::Task;
+use crate::os::lock;
 use crate::os::reader::{Problem, ReadError, Reader};
 use crate::os::reason;
 use crate::snapshot::gpu::Presence;
 use one_card::{Question, Reply, WaitLimit};
-use std::sync::Arc;
+use sensors::OpenPage;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// How long the rest of a collection waits for the driver's quick answers.
@@ -43,7 +45,12 @@ pub struct Direct {
     /// As of the last answer.
     pub listed: Vec<ListedCard>,
     asking: Option<Asking>,
+    /// By the card's minor number.
+    pages: Vec<(u32, PageSlot)>,
 }
+
+/// The cards' jobs fill and empty it, because closing a page can hang.
+type PageSlot = Arc<Mutex<Option<OpenPage>>>;
 
 #[derive(Default)]
 struct Asking {
@@ -122,10 +129,11 @@ impl Direct {
                 in_pid_namespace: round.host.in_pid_namespace,
                 wait_limit: wait_limit.clone(),
             };
+            let slot = self.slot(listed.minor);
+            let keeps_page = round.config.samples_fast;
             asking.cards.push(round.lanes.start(move |reader| {
                 if is_started {
-                    let node = card::node(question.card.minor);
-                    one_card::ask(&mut DeviceCalls::new(reader, &node.path), &question)
+                    ask_card(reader, &question, &slot, keeps_page)
                 } else {
                     stopped(reader, &question.card)
                 }
@@ -146,6 +154,10 @@ impl Direct {
         if round.config.interval.is_none() {
             round.lanes.wait_for_replaced_lanes(round.deadlines.details);
         }
+
+        let listed = asking.version.as_ref().map_or(&[][..], |_| &self.listed);
+        let minors = Vec::from_iter(listed.iter().map(|card| card.minor));
+        self.close_pages(round, &|minor| minors.contains(&minor));
 
         self.answer = Answer {
             version: asking.version,
@@ -174,11 +186,75 @@ impl Direct {
         self.trouble = self.trouble.take().or(trouble);
     }
 
-    pub fn give_up(&mut self, trouble: Option<DriverTrouble>) {
+    fn slot(&mut self, minor: u32) -> PageSlot {
+        if let Some((_, slot)) = self.pages.iter().find(|(own, _)| *own == minor) {
+            return slot.clone();
+        }
+        let slot = PageSlot::default();
+        self.pages.push((minor, slot.clone()));
+        slot
+    }
+
+    /// Brings the sensors up to date between two readings.
+    pub fn read_open_pages(&mut self) {
+        for listed in &self.listed {
+            let is_meant = |card: &&mut CardReport| card.address.as_ref() == Some(&listed.address);
+            if let Some((_, slot)) = self.pages.iter().find(|(minor, _)| *minor == listed.minor)
+                && let Some(card) = self.answer.cards.iter_mut().find(is_meant)
+                && let Some(page) = &*lock(slot)
+            {
+                page.read_into(card);
+            }
+        }
+    }
+
+    /// For the cards that were not asked, and so would stay open.
+    fn close_pages(&mut self, round: &Round<'_>, is_asked: &dyn Fn(u32) -> bool) {
+        for (minor, slot) in self.pages.extract_if(.., |(minor, _)| !is_asked(*minor)) {
+            round.lanes.run(
+                Instant::now() + HEAD_START,
+                &mut Vec::new(),
+                move |reader| replace_page(reader, minor, &slot, None),
+            );
+        }
+    }
+
+    pub fn give_up(&mut self, round: &Round<'_>, trouble: Option<DriverTrouble>) {
+        self.close_pages(round, &|_| false);
         *self = Direct {
             trouble,
             ..Direct::default()
         };
+    }
+}
+
+fn ask_card(reader: &mut Reader, question: &Question, slot: &PageSlot, keeps_page: bool) -> Reply {
+    let minor = question.card.minor;
+    let node = card::node(minor);
+    let mut calls = DeviceCalls::new(reader, &node.path);
+    let mut reply = one_card::ask(&mut calls, question);
+    let has_job = reply.processes.iter().any(|process| process.is_compute);
+    let page = reply
+        .page
+        .take()
+        .filter(|_| keeps_page && has_job)
+        .map(move |page| OpenPage {
+            page,
+            device: calls.into_open_device(),
+        });
+    // The old page is closed last, so that the firmware never stops filling it.
+    replace_page(reader, minor, slot, page);
+    reply
+}
+
+fn replace_page(reader: &mut Reader, minor: u32, slot: &PageSlot, page: Option<OpenPage>) {
+    let old = std::mem::replace(&mut *lock(slot), page);
+    if let Some(old) = old {
+        drop(DeviceCalls::resume(
+            reader,
+            &card::node(minor).path,
+            old.device,
+        ));
     }
 }
 

@@ -88,9 +88,13 @@ fn fill(
     }
 
     let card = &mut reply.card;
-    reply.sensor_gap = page
-        .and_then(|page| page.add_to(card, session, &question.wait_limit))
-        .err();
+    match page.and_then(|page| {
+        page.add_to(card, session, &question.wait_limit)
+            .map(|()| page)
+    }) {
+        Ok(page) => reply.page = (!is_mig).then_some(page),
+        Err(cause) => reply.sensor_gap = Some(cause),
+    }
     card.set(
         Quantity::BusyPercent,
         card.get(Quantity::BusyPercent).or(sampled_load),
@@ -167,6 +171,8 @@ pub struct Reply {
     pub refusal: Option<String>,
     /// Why it has no sensors.
     pub sensor_gap: Option<String>,
+    /// Its sensors, if they can be read again for as long as the calls' mapping lasts.
+    pub page: Option<sensors::Page>,
 }
 
 /// Those that `view` may see. A process that only watches the card is not among them.

@@ -9,6 +9,7 @@ use crate::kernel::nvidia::procfs::Release;
 use crate::kernel::nvidia::report::CardReport;
 use crate::kernel::nvidia::requests::{Allocation, Block, Status, map};
 use crate::os::clock;
+use crate::os::device_calls::OpenDevice;
 use crate::units::NANOSECONDS_PER_SECOND;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ pub const LONGEST_WAIT: Duration = Duration::from_millis(600);
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 
 /// The shared page of one card, once it is mapped.
+#[derive(Clone)]
 pub struct Page {
     layout: PageLayout,
     /// What it held when it was mapped.
@@ -49,22 +51,44 @@ impl Page {
         wait_limit: &WaitLimit,
     ) -> Result<(), String> {
         loop {
-            let copies = Copies {
-                first: &self.first,
-                before: &Block(session.calls.copy_mapping()),
-                latest: &Block(session.calls.copy_mapping()),
-                unix_ns: (clock::unix_seconds() * NANOSECONDS_PER_SECOND) as u64,
-            };
-            if copies.is_filled(&self.layout) {
-                copies.add_to(card, &self.layout);
-                return Ok(());
-            }
-            if wait_limit.is_called_off.load(Relaxed) || Instant::now() >= wait_limit.until {
-                copies.add_to(card, &self.layout);
-                return Err("the firmware did not report them in time".into());
+            let mut read = card.clone();
+            let is_filled = self.read_into(&mut read, &|| session.calls.copy_mapping());
+            if is_filled
+                || wait_limit.is_called_off.load(Relaxed)
+                || Instant::now() >= wait_limit.until
+            {
+                *card = read;
+                return is_filled
+                    .then_some(())
+                    .ok_or("the firmware did not report them in time".into());
             }
             std::thread::sleep(LOOK_EVERY);
         }
+    }
+
+    /// Returns whether the firmware has filled the page.
+    fn read_into(&self, card: &mut CardReport, copy: &dyn Fn() -> Vec<u8>) -> bool {
+        let copies = Copies {
+            first: &self.first,
+            before: &Block(copy()),
+            latest: &Block(copy()),
+            unix_ns: (clock::unix_seconds() * NANOSECONDS_PER_SECOND) as u64,
+        };
+        copies.add_to(card, &self.layout);
+        copies.is_filled(&self.layout)
+    }
+}
+
+/// A page that stays mapped until the card's next reading, so that its sensors can be read without
+/// a request. That blocks a reset, so it is done only while a job holds the card anyway.
+pub struct OpenPage {
+    pub page: Page,
+    pub device: OpenDevice,
+}
+
+impl OpenPage {
+    pub fn read_into(&self, card: &mut CardReport) {
+        self.page.read_into(card, &|| self.device.copy_mapping());
     }
 }
 

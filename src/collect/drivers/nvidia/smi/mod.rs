@@ -187,6 +187,14 @@ impl Smi {
         self.rare_asked_at = None;
     }
 
+    /// Keeps only the answers to the rare queries.
+    pub fn forget_figures(&mut self) {
+        self.output = SmiOutput {
+            rare: std::mem::take(&mut self.output.rare),
+            ..SmiOutput::default()
+        };
+    }
+
     fn accept(&mut self, runs: Runs, round: &Round<'_>) {
         let Some(Finished { outcome, at }) = runs.gpus.finish(&mut Vec::new()) else {
             return;
