@@ -117,3 +117,25 @@ test("the page has the text report's tables", async (context) => {
   await assertTablesOfReport(context, realBuild(), [], ["This run", "Top processes"]);
   await assertTablesOfReport(context, await eightGpus(), ["--by", "job"], ["Usage by job"]);
 });
+
+test("a click on a stuck stretch shows the stacks and the culprit", async (context) => {
+  const run = new Recording();
+  const gpu = { gpu: "0000:03:00.0", label: "GPU 0" };
+  run.set(0, { ...LOAD, ...gpu }, 100);
+  for (const pid of [100, 101]) {
+    run.process(0, pid, `rank${pid}`);
+    run.set(0, { metric: "process-cpu", pid }, pid - 50);
+  }
+  run.set(0, { metric: "progress", ...gpu, variant: "working" }, 1);
+  run.set(40, { metric: "progress", ...gpu, variant: "working" }, 0);
+  run.set(40, { metric: "progress", ...gpu, variant: "stuck" }, 1);
+  const evidence = ["rank 1: load_shard <b>data.py:88"];
+  run.add("event", 35, warning("It hangs.", { code: "stuck", gpu: gpu.gpu, pid: 101, evidence }));
+  run.add("end", 100, { status: 0 });
+  const page = await open(context, [], saved("stuck", run));
+  assert.match((await textsOn(page, "#verdicts")).join(), /working.*stuck/);
+  const box = await page.locator("#verdicts canvas").boundingBox();
+  await page.mouse.click(box.x + box.width * 0.7, box.y + 8);
+  assert.match(await page.innerText("#panel-process-cpu .note"), /load_shard <b>data.py:88/);
+  assert.match(await page.innerText("#panel-process-cpu .picked"), /rank101/);
+});

@@ -138,3 +138,24 @@ fn a_hold_that_keeps_an_unused_card_for_long_is_named_as_waste() {
     );
     assert_eq!(healths(&json), ["ok"]);
 }
+
+#[test]
+fn a_served_recording_is_for_its_readers_and_those_with_the_key() {
+    let script = format!(
+        "ip link set lo up; cd $ROOT; install -m 600 {} run
+         $GPUWHO serve run --root $ROOT 2>printed & server=$!
+         $GPUWHO serve run --root $ROOT --public --port 9847 2>public & public=$!
+         until grep -q http printed && grep -q http public; do sleep 0.1; done
+         get() {{ $1 curl -s -o /dev/null -w '%{{http_code}} ' $2; }}
+         for path in '' run.json {}/run.json metrics; do get '{AS_NOBODY}' 127.0.0.1:9846/$path; done
+         get '{AS_NOBODY}' $(grep -o 'http://[^ ]*/[0-9a-f]\\{{32\\}}/' printed)run.json
+         get '{AS_NOBODY}' 127.0.0.1:9847/run.json
+         get '' 127.0.0.1:9846/run.json
+         chmod 644 run; get '{AS_NOBODY}' 127.0.0.1:9846/run.json
+         kill $server $public",
+        recording::sample().display(),
+        "0".repeat(32)
+    );
+    let statuses = isolated(&Machine::desktop(), &script).ran().out;
+    assert_eq!(statuses, "403 403 403 200 200 200 200 200 ");
+}

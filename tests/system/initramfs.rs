@@ -51,6 +51,10 @@ fn it_works_in_an_initramfs() {
     );
     assert_contains(step("check").out, "GPU CRITICAL - AMD");
 
+    // Under Yama, only an ancestor may read the path that the command is opening.
+    assert_eq!(step("watchdog").status, 124);
+    assert_contains(step("watchdog").out, "opening /work/pipe");
+
     step("capture").ok();
     assert_eq!(
         step("replayed-doctor").json()["findings"],

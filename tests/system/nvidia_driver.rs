@@ -379,3 +379,59 @@ fn each_scene_of_the_stand_in_library_has_its_status() {
         }
     }
 }
+
+/// `$SMI_FILTER` changes what the genuine nvidia-smi prints, and each run adds a line to
+/// `/run/runs`.
+const WRAPPED_SMI: &str = "mkdir /run/wrapped; \
+    printf '#!/bin/sh\\necho >>/run/runs; %s \"$@\" | sed \"$SMI_FILTER\"' $(command -v nvidia-smi) >/run/wrapped/nvidia-smi; \
+    chmod 755 /run/wrapped/nvidia-smi; export PATH=/run/wrapped:$PATH";
+
+/// The eighth reading of a live view, and how often nvidia-smi ran.
+fn after_seven_seconds(branch: &str, settings: &str) -> (Value, u32) {
+    let script =
+        format!("{WRAPPED_SMI}; fakerm $G -r 1 --json | sed -n '8{{p;q}}'; wc -l </run/runs");
+    let out = sandbox(branch, settings, &script).ran().ok().out;
+    let (json, runs) = out.trim().split_once('\n').unwrap();
+    (json.parse().unwrap(), runs.parse().unwrap())
+}
+
+#[test]
+fn once_the_two_sources_agree_nvidia_smi_is_spared() {
+    let (json, runs) = after_seven_seconds("550", "");
+    assert!(runs <= 4, "{runs}");
+    assert_has(
+        &json["devices"][0],
+        json!({"source": "driver", "busy_percent": 87}),
+    );
+    assert_has(named(&json, "trainer"), json!({"in_vram": 20200 * MIB}));
+    assert_lacks(codes(&json).join(" "), "nvidia");
+    // This branch's driver has no sensors.
+    assert!(after_seven_seconds("535", "").1 >= 14);
+}
+
+#[test]
+fn a_figure_on_which_they_disagree_comes_from_nvidia_smi_with_a_remark() {
+    let (json, runs) = after_seven_seconds("550", "SMI_FILTER=s/\\b87,/12,/");
+    assert!(runs >= 14, "{runs}");
+    assert_has(
+        &json["devices"][0],
+        json!({"source": "driver", "busy_percent": 12}),
+    );
+    let remark = finding(&json, "nvidia-disagreement");
+    assert_contains(
+        &remark["evidence"],
+        "busy_percent: nvidia-smi 12, driver 87",
+    );
+    assert_contains(&remark["next_step"], "capture");
+}
+
+#[test]
+fn the_recorder_keeps_open_only_the_card_that_a_job_holds() {
+    let script = "fakerm $G record -o /run/run & sleep 3; worker=$(pgrep -nx gpuwho); \
+                  for look in 1 2 3; do sleep 0.3; grep -c memfd:nvidia /proc/$worker/maps; done | sort | head -1; \
+                  kill $worker; $G report /run/run --json";
+    let out = sandbox("580", "NVML=none RM_GPUS=3", script).ran().out;
+    let (pages, summary) = out.split_once('\n').unwrap();
+    assert_eq!(pages, "1");
+    assert_contains(summary, "gpu-power");
+}

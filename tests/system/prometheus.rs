@@ -193,6 +193,7 @@ fn the_alert_rules_of_the_recipes_fire_when_they_should_and_only_then() {
         let finding = one(&format!("gpuwho_finding{{gpu='a',code='{code}'}}"), "1x200");
         [one("gpuwho_gpu_idle_seconds{gpu='a'}", "0+60x200"), finding].concat()
     };
+    let stuck = "gpuwho_gpu_progress{gpu='a',verdict='stuck'}";
     let tests = [
         alert_test(with_log("Linux version 6.12"), 50, &[]),
         alert_test(
@@ -217,6 +218,12 @@ fn the_alert_rules_of_the_recipes_fire_when_they_should_and_only_then() {
             idle_for_hours("idle-holder"),
             190,
             &["alertname='GpuHeldIdle',gpu='a',severity='warning'"],
+        ),
+        alert_test(one(stuck, "1x3 0x20"), 10, &[]),
+        alert_test(
+            one(stuck, "1x20"),
+            10,
+            &["alertname='GpuJobStuck',gpu='a',severity='critical'"],
         ),
         alert_test(unknown(), 20, &[]),
         alert_test(
