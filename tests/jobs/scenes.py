@@ -332,13 +332,6 @@ def training():
 # Programs that get killed.
 
 
-def fill_memory():
-    held = []
-    for _ in range(100):
-        held.append(b"x" * 2_000_000)
-        time.sleep(0.08)
-
-
 def fill_shared_memory():
     time.sleep(1.5)
     with open("/dev/shm/batch", "w+b") as file:

@@ -161,22 +161,6 @@ fn a_killed_process_says_by_what() {
     let full = "sh -c 'mount -t tmpfs -o size=4m none /dev/shm; $PYTHON $SCENES fill_shared_memory; sleep 1'";
     let (_job, _, summary) = recorded("", full);
     assert_contains(&finding(&summary, "killed")["message"], "its /dev/shm of 4");
-
-    let group = Cgroup::limited(
-        "memory",
-        ["memory.limit_in_bytes", "60M"],
-        ["memory.max", "60M"],
-    );
-    let greedy = format!(
-        "sh -c 'echo $$ >{}; exec $PYTHON $SCENES fill_memory'",
-        group.0.join("cgroup.procs").display()
-    );
-    let (_job, status, summary) = recorded("", &greedy);
-    assert_eq!(status, 137);
-    assert_contains(
-        &finding(&summary, "killed")["message"],
-        "the OOM killer; its cgroup allows 60",
-    );
 }
 
 #[test]
@@ -184,7 +168,7 @@ fn the_live_view_and_the_metrics_have_the_verdict_and_only_the_view_has_stacks()
     let _alone = alone();
     let (_launcher, pids) = four_ranks(&python(), "blocked");
     let cards = Cards::of(&pids, ONLY_WAITS);
-    let mut live = Terminal::run(&mut cards.command("snapshot -r 1"), 50, 130);
+    let mut live = Terminal::run(&mut cards.command("-r 1"), 50, 130);
     let (served, folder) = (
         cards.command("serve").background(),
         tempfile::tempdir().unwrap(),
@@ -221,7 +205,9 @@ fn a_command_on_a_terminal_is_followed_by_five_lines() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = gpuwho("record --no-probe -o run -- timeout 4 sha256sum /dev/zero");
     let terminal = Terminal::run(command.current_dir(folder.path()), 24, 120);
-    let screen = terminal.frame_with("gpuwho report run -o run.html");
+    let has_last_line =
+        |screen: &vt100::Screen| screen.contents().contains("gpuwho report run -o run.html");
+    let screen = terminal.screen_where("last line", has_last_line).contents();
     assert_contains(&screen, "and ended with status 124");
     assert_contains(&screen, "of CPU time");
     assert_contains(&screen, "verdict: working");

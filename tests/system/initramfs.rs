@@ -55,6 +55,13 @@ fn it_works_in_an_initramfs() {
     assert_eq!(step("watchdog").status, 124);
     assert_contains(step("watchdog").out, "opening /work/pipe");
 
+    // Outside a virtual machine, the OOM killer might take more than the test's own process.
+    assert_eq!(step("greedy").status, 137);
+    assert_contains(
+        &finding(&step("greedy-report").json(), "killed")["message"],
+        "the OOM killer; its cgroup allows 30",
+    );
+
     step("capture").ok();
     assert_eq!(
         step("replayed-doctor").json()["findings"],
