@@ -33,7 +33,7 @@ fn a_recorded_hang_is_one_event_and_a_healthy_job_beside_it_has_none() {
     let (_launcher, mut pids) = four_ranks(&python(), "blocked");
     let began = Instant::now();
     pids.extend(healthy.ranks());
-    let cards = Cards::of(&pids, WORKS);
+    let cards = Cards::of(&pids, ONLY_WAITS);
     let path = healthy.path("run");
     let mut command = cards.command(&format!("record -o {}", path.display()));
     let recorder = Recorder::start(&mut command, &path);
@@ -68,6 +68,33 @@ fn a_recorded_hang_is_one_event_and_a_healthy_job_beside_it_has_none() {
     assert!(
         seconds("busy_gpu_seconds") + seconds("stuck_gpu_seconds")
             <= seconds("held_gpu_seconds") + 0.1
+    );
+}
+
+/// Both jobs evaluate and save while their other ranks wait, and their GPUs look like a hung job's.
+#[test]
+#[ignore = "it takes an hour"]
+fn an_hour_of_healthy_training_gives_no_stuck() {
+    let _alone = alone();
+    let jobs = [40, 400].map(|period| {
+        Job::start(&format!("PERIOD={period} exec $PYTHON $SCENES training")).settled()
+    });
+    let cards = Cards::of(
+        &Vec::from_iter(jobs.iter().flat_map(Job::ranks)),
+        ONLY_WAITS,
+    );
+    let path = jobs[0].path("run");
+    let recorder = Recorder::start(
+        &mut cards.command(&format!("record -o {}", path.display())),
+        &path,
+    );
+    std::thread::sleep(Duration::from_secs(3600));
+    let summary = recorder.stop();
+    assert_eq!(events(&summary, "stuck"), [] as [&Value; 0]);
+    assert!(
+        events(&summary, "waiting").len() >= 8,
+        "{:#}",
+        summary["findings"]
     );
 }
 
@@ -128,11 +155,10 @@ fn the_watchdog_waits_while_the_job_is_stopped_and_kills_what_ignores_term() {
         ])
         .ran()
         .ok();
-    kill_process(
-        Pid::from_raw(stopped.out.trim().parse().unwrap()).unwrap(),
-        Signal::CONT,
-    )
-    .unwrap();
+    // As a shell's `fg` does, this continues gpuwho too, which has stopped with its command.
+    for pid in stopped.out.lines() {
+        kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::CONT).unwrap();
+    }
     std::thread::sleep(Duration::from_secs(15));
     let ended = wait_for("its end", || {
         std::fs::read_to_string(job.path("ended"))
@@ -168,7 +194,7 @@ fn the_live_view_and_the_metrics_have_the_verdict_and_only_the_view_has_stacks()
     let _alone = alone();
     let (_launcher, pids) = four_ranks(&python(), "blocked");
     let cards = Cards::of(&pids, ONLY_WAITS);
-    let mut live = Terminal::run(&mut cards.command("-r 1"), 50, 130);
+    let mut live = Terminal::run(&mut cards.command("-r1"), 50, 130);
     let (served, folder) = (
         cards.command("serve").background(),
         tempfile::tempdir().unwrap(),

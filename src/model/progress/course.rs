@@ -266,7 +266,14 @@ impl Course {
         if !goes_on {
             self.verdict_since = seconds - found.watched_seconds;
         }
-        found.lasted_seconds = seconds - self.verdict_since;
+        // Whoever acts on a standstill goes by how long it has lasted, and needs its stacks.
+        let lacks_stacks =
+            found.verdict == Verdict::Stuck && self.looked_fully_at < self.verdict_since;
+        found.lasted_seconds = if lacks_stacks {
+            0.0
+        } else {
+            seconds - self.verdict_since
+        };
         self.verdict = Some(found);
     }
 }
