@@ -383,7 +383,7 @@ fn each_scene_of_the_stand_in_library_has_its_status() {
 /// `$SMI_FILTER` changes what the genuine nvidia-smi prints, and each run adds a line to
 /// `/run/runs`.
 const WRAPPED_SMI: &str = "mkdir /run/wrapped; \
-    printf '#!/bin/sh\\necho >>/run/runs; %s \"$@\" | sed \"$SMI_FILTER\"' $(command -v nvidia-smi) >/run/wrapped/nvidia-smi; \
+    printf '#!/bin/sh\\necho >>/run/runs; %s \"$@\" | sed \"%s\"' $(command -v nvidia-smi) \"$SMI_FILTER\" >/run/wrapped/nvidia-smi; \
     chmod 755 /run/wrapped/nvidia-smi; export PATH=/run/wrapped:$PATH";
 
 /// The eighth reading of a live view, and how often nvidia-smi ran.
@@ -406,12 +406,13 @@ fn once_the_two_sources_agree_nvidia_smi_is_spared() {
     assert_has(named(&json, "trainer"), json!({"in_vram": 20200 * MIB}));
     assert_lacks(codes(&json).join(" "), "nvidia");
     // This branch's driver has no sensors.
-    assert!(after_seven_seconds("535", "").1 >= 14);
+    let (_, runs) = after_seven_seconds("535", "NVML=standin");
+    assert!(runs >= 14, "{runs}");
 }
 
 #[test]
 fn a_figure_on_which_they_disagree_comes_from_nvidia_smi_with_a_remark() {
-    let (json, runs) = after_seven_seconds("550", "SMI_FILTER=s/\\b87,/12,/");
+    let (json, runs) = after_seven_seconds("550", "SMI_FILTER=s/\\b87\\b/12/");
     assert!(runs >= 14, "{runs}");
     assert_has(
         &json["devices"][0],
