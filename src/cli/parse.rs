@@ -113,8 +113,23 @@ fn take_word(word: OsString, parser: &mut Parser, settings: &mut Settings) -> Pa
 
 fn command_named(name: &str) -> Parsed<Command> {
     Command::named(name).ok_or_else(|| {
-        let suggestion = closest(name, subcommands().map(|about| about.name));
+        let suggestion =
+            our_word_for(name).or(closest(name, subcommands().map(|about| about.name)));
         format!("unknown command '{name}'{}", hint(suggestion))
+    })
+}
+
+/// For those who type what another monitor has taught them.
+fn our_word_for(theirs: &str) -> Option<&'static str> {
+    Some(match theirs {
+        "top" | "watch" | "live" | "monitor" | "dmon" | "pmon" | "-l" | "--loop" | "--watch"
+        | "--interval" => "gpuwho -r",
+        "list" | "-L" | "--list-gpus" | "--query-gpu" => "gpuwho gpus",
+        "--query-compute-apps" => "gpuwho ps",
+        "-i" | "--id" => "--gpu",
+        "-u" => "--user",
+        "-p" => "--pid",
+        _ => return None,
     })
 }
 
@@ -145,7 +160,7 @@ fn unknown_flag(name: &str, command: Command) -> String {
     format!(
         "unknown option '{}'{}",
         clean_name(name),
-        hint(suggestion.as_deref())
+        hint(our_word_for(name).or(suggestion.as_deref()))
     )
 }
 

@@ -96,7 +96,8 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     const SHORTEST_ABBREVIATION: usize = 3;
     let typed = typed.to_ascii_lowercase();
     // Among short words, any two are only a few edits apart.
-    let max_edits = match typed.len() {
+    let max_edits = |name: &str| match typed.len() {
+        3 if name.len() == 4 => 1,
         0..=3 => 0,
         4..=7 => 1,
         _ => 2,
@@ -112,7 +113,7 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .into_iter()
         .map(|name| (edits_to(name), name))
         .min()?;
-    (edits <= max_edits).then_some(name)
+    (edits <= max_edits(name)).then_some(name)
 }
 
 /// The Levenshtein distance, except that swapping two neighbours is one edit.
