@@ -255,6 +255,10 @@ fn conflict(settings: &Settings) -> Option<&'static str> {
         Some("--sample is for one snapshot; a live view has rates already")
     } else if is_live && is_prometheus {
         Some("--prometheus is for one reading; for more, use 'gpuwho serve'")
+    } else if settings.command_lines && settings.format != Format::Text {
+        Some("command lines can hold keys, so they never go into JSON or metrics")
+    } else if settings.is_demo && (is_prometheus || settings.root.is_some()) {
+        Some("--demo makes up its machine, so it takes no --root or --prometheus")
     } else if settings.max_size.is_some() && settings.output.is_none() {
         Some("--max-size needs a folder; add -o DIR")
     } else if command == Command::Record && to_standard_output {

@@ -44,6 +44,7 @@ pub struct Settings {
     pub version: bool,
 
     pub root: Option<PathBuf>,
+    pub is_demo: bool,
     pub probe: Option<bool>,
     pub nvidia: NvidiaChoice,
     pub timeout: Option<Duration>,
@@ -57,6 +58,7 @@ pub struct Settings {
     pub by: Option<Grouping>,
     pub sort: Option<ListColumn>,
     pub all: bool,
+    pub command_lines: bool,
     pub ascii: bool,
     pub color: Color,
     pub width: Option<usize>,

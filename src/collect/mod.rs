@@ -8,7 +8,7 @@ pub mod collector;
 mod departed;
 pub mod device;
 mod discovery;
-mod drivers;
+pub mod drivers;
 pub mod holds;
 pub mod host;
 pub mod host_load;

@@ -51,5 +51,6 @@ pub fn box_options(settings: &Settings) -> boxes::Options {
         theme: theme(settings),
         by: settings.by,
         all: settings.all,
+        command_lines: settings.command_lines,
     }
 }

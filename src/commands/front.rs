@@ -262,6 +262,7 @@ fn setup(settings: &Settings) -> Setup {
         samples_fast: false,
         selection: settings.selection.clone(),
         keeps_journal: false,
+        is_demo: settings.is_demo,
     }
 }
 

@@ -35,6 +35,9 @@ pub fn ps(settings: &Settings) -> Outcome {
     };
     let mut listing = Listing::new(settings, columns::of_processes, default);
     listing.with_header &= !only_pids;
+    if settings.command_lines && !only_pids {
+        listing.columns.push(ListColumn::CommandLine);
+    }
     let plan = Plan {
         processes: if settings.holders {
             ProcessScan::DescriptorsAndMappings
@@ -42,6 +45,7 @@ pub fn ps(settings: &Settings) -> Outcome {
             ProcessScan::Descriptors
         },
         with_servers: listing.needs("models"),
+        with_command_lines: settings.command_lines,
         rates_over: settings.rates_over(),
         verdicts: listing.verdicts(),
         ..Plan::SNAPSHOT

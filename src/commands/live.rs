@@ -29,6 +29,8 @@ pub fn run(settings: &Settings, interval: Duration) -> Outcome {
     let is_full_screen = settings.format == Format::Text && appearance::is_capable_terminal();
     let plan = Plan {
         with_history: true,
+        // A key can ask for them at any moment.
+        with_command_lines: settings.command_lines || is_full_screen,
         verdicts: Verdicts::Ongoing,
         ..Plan::with_health(settings.since.clone())
     };

@@ -51,10 +51,7 @@ impl Session {
         tasks: Tasks,
         front: &Front,
     ) -> Session {
-        if !tasks.can_signal() {
-            screen.controls.signal_obstacle =
-                Some("Signals are off: under a copied --root, the PIDs are not this machine's.");
-        }
+        screen.controls.signal_obstacle = tasks.signal_obstacle();
         let shared = Arc::new(Shared {
             front: front.clone(),
             tasks,

@@ -20,6 +20,7 @@ pub fn run(settings: &Settings) -> Outcome {
         _ => Plan::with_health(settings.since.clone()),
     };
     plan.rates_over = settings.rates_over();
+    plan.with_command_lines = settings.command_lines;
     Job::once(settings, &plan).run(&mut |pipeline, front| {
         let mut snapshot = pipeline.read(&plan)?;
         if let Some(column) = settings.sort {

@@ -1,9 +1,9 @@
 //! `/proc/PID/cmdline`: NUL-separated arguments, or a title that the program wrote over them.
 //! Arguments can hold keys. Only what [`full_name`], [`program`] and [`script`] return may be
-//! shown.
+//! shown, unless the user asks for [`as_typed`].
 
 use crate::text::bytes::before;
-use crate::text::clean_name;
+use crate::text::{clean, clean_name, shell_word};
 
 /// The kernel cuts a command name to this many bytes.
 pub const COMM_LENGTH: usize = 15;
@@ -12,6 +12,16 @@ pub fn arguments(cmdline: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     cmdline
         .split(|&byte| byte == 0)
         .filter(|argument| !argument.is_empty())
+}
+
+/// All arguments, quoted where a shell would need that. `None` if there are none.
+pub fn as_typed(cmdline: &[u8]) -> Option<String> {
+    let words = Vec::from_iter(arguments(cmdline).map(clean));
+    match &words[..] {
+        [] => None,
+        [title] => Some(title.clone()),
+        _ => Some(Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ")),
+    }
 }
 
 pub fn base_name(path: &[u8]) -> &[u8] {

@@ -120,6 +120,24 @@ pub fn judge(snapshot: &Snapshot, demand: &Demand, caller: &Caller) -> Vec<Candi
     gpus.into_iter().map(judged).collect()
 }
 
+/// A card that MIG has split is free if all of its instances are.
+pub fn mark_free(snapshot: &mut Snapshot) {
+    let demand = Demand {
+        min_free: None,
+        must_be_idle: true,
+        is_for_command: false,
+        are_named: false,
+    };
+    let candidates = judge(snapshot, &demand, &Caller::default());
+    for gpu in &mut snapshot.gpus {
+        let mut parts = candidates
+            .iter()
+            .filter(|candidate| candidate.gpu.index == gpu.index);
+        gpu.is_free =
+            Some(gpu.kind == DeviceKind::Gpu && parts.all(|part| part.obstacle.is_none()));
+    }
+}
+
 /// Those that nothing speaks against, the best first.
 pub fn offer<'a>(candidates: &'a [Candidate], demand: &Demand, caller: &Caller) -> Vec<&'a Gpu> {
     let free = candidates

@@ -5,6 +5,7 @@ mod accounting;
 pub mod check;
 pub mod choice;
 mod clients;
+pub mod demo;
 mod descriptions;
 pub mod diagnosis;
 pub mod events;

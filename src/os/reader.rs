@@ -224,7 +224,9 @@ impl Reader {
     /// and `ENOENT` if it is missing. It is not opened.
     pub fn refusal(&mut self, folder: &str, name: &str) -> Option<Errno> {
         let check = |reader: &mut Reader| {
-            let folder = reader.root.resolve(folder, OFlags::PATH)?;
+            let folder = reader
+                .root
+                .resolve(&reader.root.folder_of_node(folder, name), OFlags::PATH)?;
             let result = fs::accessat(
                 folder,
                 name,
@@ -399,7 +401,8 @@ impl Reader {
     }
 
     pub fn exists(&mut self, folder: &str, name: &str) -> bool {
-        self.stat(folder, name).is_ok()
+        let folder = self.root.folder_of_node(folder, name);
+        self.stat(&folder, name).is_ok()
     }
 
     pub fn is_file(&mut self, folder: &str, name: &str) -> bool {

@@ -4,6 +4,7 @@ use super::journal::{Journal, Seen};
 use rustix::fd::{AsFd, AsRawFd, OwnedFd};
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 /// As many links as the kernel follows in one path.
@@ -34,6 +35,16 @@ pub struct Root {
     live_proc: bool,
     /// With one, every read is noted.
     pub journal: Option<Journal>,
+    pub other_nodes: Option<OtherNodes>,
+}
+
+/// A second place for some device nodes, which is tried where one is missing.
+#[derive(Clone, Copy)]
+pub struct OtherNodes {
+    /// How their usual paths begin.
+    pub start: &'static str,
+    /// The folder under which they have the same paths.
+    pub root: &'static str,
 }
 
 impl Root {
@@ -49,6 +60,7 @@ impl Root {
             confinement: Confinement::NotNeeded,
             live_proc: false,
             journal: None,
+            other_nodes: None,
         };
         if path != Path::new("/") {
             root.confinement = if root.open_in_kernel(".", OFlags::PATH).is_ok() {
@@ -123,6 +135,20 @@ impl Root {
         } else {
             regular(file)
         }
+    }
+
+    /// `folder`, or its twin under [`Root::other_nodes`] if only that has `name`.
+    pub(super) fn folder_of_node<'a>(&self, folder: &'a str, name: &str) -> Cow<'a, str> {
+        let is_in = |folder: &str| self.stat(&format!("{folder}/{name}")).is_ok();
+        if let Some(OtherNodes { start, root }) = self.other_nodes
+            && folder.starts_with("dev")
+            && format!("{folder}/{name}").starts_with(start)
+            && !is_in(folder)
+            && is_in(&format!("{root}/{folder}"))
+        {
+            return format!("{root}/{folder}").into();
+        }
+        folder.into()
     }
 
     pub(super) fn stat(&self, path: &str) -> Result<fs::Stat> {
@@ -217,6 +243,8 @@ impl Root {
         minor: u32,
         access: OFlags,
     ) -> Result<OwnedFd> {
+        let (folder, name) = path.rsplit_once('/').ok_or(Errno::NODEV)?;
+        let path = &format!("{}/{name}", self.folder_of_node(folder, name));
         let stat = self.stat(path)?;
         let is_character_device =
             FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice;

@@ -12,13 +12,18 @@ pub mod tasks;
 mod watch;
 
 use crate::collect::collector::Collector;
+use crate::collect::host_load::HostFiles;
+use crate::collect::processes::with_cmdline;
 use crate::collect::request::{CollectRequest, Config, ProcessFilter};
 use crate::collect::sample::Sample;
-use crate::model::SnapshotBuilder;
+use crate::kernel::cmdline;
 use crate::model::events::EventDetector;
 use crate::model::findings::hardware;
 use crate::model::history::History;
+use crate::model::host_load::HostMeter;
 use crate::model::selection::{Selector, UnknownGpu};
+use crate::model::{SnapshotBuilder, choice, demo};
+use crate::os::clock;
 use crate::os::lanes::Lanes;
 use crate::os::reason;
 use crate::os::root::Root;
@@ -45,6 +50,9 @@ pub struct Pipeline {
     /// It begins with the first reading that needs it.
     watch: Option<JobWatch>,
     first_read_at: Option<Instant>,
+    host_files: HostFiles,
+    host_meter: HostMeter,
+    is_demo: bool,
 }
 
 /// A snapshot, and the raw counters that it was made from.
@@ -69,6 +77,7 @@ impl Pipeline {
             )
         })?;
         root.journal = setup.keeps_journal.then(Default::default);
+        root.other_nodes = Some(crate::collect::drivers::NODES_OF_DRIVER_CONTAINER);
         let config = Config {
             timeout: setup.timeout,
             interval: setup.interval,
@@ -91,6 +100,9 @@ impl Pipeline {
             detector: EventDetector::default(),
             watch: None,
             first_read_at: None,
+            host_files: HostFiles::default(),
+            host_meter: HostMeter::default(),
+            is_demo: setup.is_demo,
         })
     }
 
@@ -104,10 +116,17 @@ impl Pipeline {
             Verdicts::Over(time) => self.judge_jobs(time, &|_| {}).ok(),
             _ => None,
         };
-        let mut snapshot = self.read_whole(plan).snapshot;
+        let mut snapshot = if self.is_demo {
+            demo::snapshot(clock::now(), seconds)
+        } else {
+            self.read_whole(plan).snapshot
+        };
+        if plan.processes != ProcessScan::Skip && matches!(plan.log, LogSource::ThisMachine) {
+            choice::mark_free(&mut snapshot);
+        }
         if let Some(judged) = judged {
             snapshot.set_jobs(judged.jobs);
-        } else if plan.verdicts == Verdicts::Ongoing {
+        } else if plan.verdicts == Verdicts::Ongoing && !self.is_demo {
             let watch = self
                 .watch
                 .get_or_insert_with(|| JobWatch::new(self.lanes.clone(), self.config.timeout));
@@ -115,7 +134,18 @@ impl Pipeline {
             snapshot.set_jobs(watch.verdicts().collect());
         }
         self.selector.narrow(&mut snapshot, plan.log.origin())?;
+        if plan.with_command_lines && !self.is_demo {
+            self.add_command_lines(&mut snapshot);
+        }
         if plan.with_history {
+            if !self.is_demo {
+                let counters = self.host_files.read(&self.lanes);
+                snapshot.host.cpu_percent = self
+                    .host_meter
+                    .measure(counters, None)
+                    .cpu
+                    .map(|cpu| cpu.busy);
+            }
             self.history.apply(&mut snapshot, seconds);
             snapshot.events = self.detector.observe(&snapshot, seconds);
             // Their messages can name a user's files, so only the live view has them.
@@ -132,6 +162,34 @@ impl Pipeline {
             crate::model::diagnosis::close(&mut snapshot, diagnosis);
         }
         Ok(snapshot)
+    }
+
+    /// They can hold keys, so they are no part of a sample, from which captures and recordings are
+    /// made.
+    fn add_command_lines(&self, snapshot: &mut Snapshot) {
+        let of_processes = snapshot
+            .processes
+            .iter_mut()
+            .map(|process| &mut process.identity);
+        let identities = Vec::from_iter(
+            of_processes.chain(
+                snapshot
+                    .holders
+                    .iter_mut()
+                    .map(|holder| &mut holder.identity),
+            ),
+        );
+        let pids = Vec::from_iter(identities.iter().map(|identity| identity.pid));
+        let deadline = Instant::now() + plan::time_for_a_check(self.config.timeout);
+        let lines = self.lanes.run(deadline, &mut Vec::new(), move |reader| {
+            Vec::from_iter(
+                pids.iter()
+                    .map(|&pid| with_cmdline(reader, pid, cmdline::as_typed)),
+            )
+        });
+        for (identity, line) in identities.into_iter().zip(lines.unwrap_or_default()) {
+            identity.command_line = line;
+        }
     }
 
     /// From now on, the verdict on the job of `pid` has stacks even while all is well.

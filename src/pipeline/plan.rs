@@ -26,6 +26,8 @@ pub struct Setup {
     pub selection: Selection,
     /// Every read is noted, for a capture.
     pub keeps_journal: bool,
+    /// Nothing is read, and every snapshot is made up.
+    pub is_demo: bool,
 }
 
 /// What one reading takes in.
@@ -38,6 +40,8 @@ pub struct Plan {
     pub rates_over: Option<Duration>,
     /// Adds averages and events, from the readings before.
     pub with_history: bool,
+    /// Only for text that a person reads.
+    pub with_command_lines: bool,
     pub verdicts: Verdicts,
     pub log: LogSource,
     /// Older incidents in the log are left out.
@@ -89,6 +93,7 @@ impl Plan {
         with_servers: true,
         rates_over: None,
         with_history: false,
+        with_command_lines: false,
         verdicts: Verdicts::None,
         log: LogSource::None,
         since: None,
@@ -136,6 +141,7 @@ impl Plan {
             .rates_over
             .map_or(Duration::ZERO, |pause| timeout + pause);
         let check_steps = u32::from(self.checks.is_some())
+            + u32::from(self.with_command_lines)
             + u32::from(self.diagnosis().is_some())
             + u32::from(matches!(self.log, LogSource::ThisMachine));
         let judging = match self.verdicts {

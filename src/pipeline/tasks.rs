@@ -16,36 +16,48 @@ use std::time::{Duration, Instant};
 
 const LONGEST_WAIT: Duration = Duration::from_millis(70);
 const MAX_PARENTS: usize = 12;
+const MADE_UP: &str = "Signals are off: these processes are made up.";
 
 /// Does what a key asks for, under a deadline.
 pub struct Tasks {
-    root: Arc<Root>,
+    /// `None` where the processes are made up.
+    root: Option<Arc<Root>>,
 }
 
 impl Pipeline {
     pub fn tasks(&self) -> Tasks {
         Tasks {
-            root: self.lanes.root().clone(),
+            root: (!self.is_demo).then(|| self.lanes.root().clone()),
         }
     }
 }
 
 impl Tasks {
-    /// The PIDs of a copy are not this machine's.
-    pub fn can_signal(&self) -> bool {
-        self.root.has_live_proc()
+    /// Why no signal can be sent, if that is so.
+    pub fn signal_obstacle(&self) -> Option<&'static str> {
+        match &self.root {
+            None => Some(MADE_UP),
+            Some(root) if root.has_live_proc() => None,
+            Some(_) => {
+                Some("Signals are off: under a copied --root, the PIDs are not this machine's.")
+            }
+        }
     }
 
     /// Such as `bash (PID 7)`, from the parent up.
     pub fn parents(&self, pid: Pid) -> Vec<String> {
-        let root = self.root.clone();
+        let Some(root) = self.root.clone() else {
+            return Vec::new();
+        };
         let task = move || read_parents(&mut Reader::unwatched(root), pid);
         briefly(Box::new(task)).unwrap_or(vec!["(/proc does not answer)".into()])
     }
 
     /// Returns a sentence on how it went. `mention` names the process in it.
     pub fn signal(&self, id: ProcessId, signal: &'static str, mention: &str) -> String {
-        let root = self.root.clone();
+        let Some(root) = self.root.clone() else {
+            return MADE_UP.into();
+        };
         let task = move || Vec::from_iter(send(&root, id, signal).err().map(why_not_sent));
         match briefly(Box::new(task)).as_deref() {
             Some([]) => format!("Sent SIG{signal} to {mention}."),

@@ -4,7 +4,7 @@ use super::summary::Summary;
 use super::tables::energy;
 use crate::recording::run::Run;
 use crate::snapshot::finding::{Code, Severity};
-use crate::text::counted;
+use crate::text::{counted, shell_word};
 use crate::units::span;
 use std::path::Path;
 
@@ -73,16 +73,4 @@ pub fn lines(run: &Run, path: &Path) -> Vec<String> {
             shell_word(&crate::text::path(path))
         ),
     ]
-}
-
-/// The line is meant to be pasted.
-fn shell_word(text: &str) -> String {
-    let is_plain = text
-        .chars()
-        .all(|letter| letter.is_alphanumeric() || "/._-+,:@".contains(letter));
-    if is_plain {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
 }

@@ -139,6 +139,7 @@ codes! {
     GpuAppeared "gpu-appeared" Machine "";
     CommandEnded "command-ended" Machine "";
     Other "other" Machine "";
+    Demo "demo" Figures "Leave out --demo to see this machine.";
     LogUnread "log-unread" Figures "Only root on the host may read it. Others may be able to pipe it in: journalctl -k | gpuwho doctor --log -";
     ReadHung "read-hung" Figures "The driver is stuck. Look at the kernel log; a GPU reset or a reboot is usually needed.";
     Incomplete "incomplete" Figures "Try a longer --timeout.";

@@ -215,6 +215,9 @@ pub struct Gpu {
     /// unknown.
     pub maybe_allocated_to: Vec<Allocation>,
     pub holds: Vec<Hold>,
+    /// Whether `gpus --idle` would offer it to someone outside any job. `None` unless processes and
+    /// health were read.
+    pub is_free: Option<bool>,
     /// For how long it has been idle at every reading. Known from the second reading on.
     pub idle_seconds: Option<f64>,
     pub waste: Option<Waste>,

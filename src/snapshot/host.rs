@@ -11,6 +11,8 @@ pub struct Host {
     /// The unit of the times in `/proc/PID/stat`.
     pub ticks_per_second: f64,
     pub memory: Option<HostMemory>,
+    /// Of all cores together. Only a live view measures it.
+    pub cpu_percent: Option<f64>,
     pub superuser: bool,
     pub has_proc: bool,
     pub has_sys: bool,

@@ -125,6 +125,8 @@ pub struct Identity {
     pub workers_cpu_percent: Option<f64>,
     /// The verdict on its job, where that is watched.
     pub progress: Option<super::progress::Verdict>,
+    /// It can hold keys. It is read only on request, and must never get a row among the figures.
+    pub command_line: Option<String>,
 }
 
 impl Identity {

@@ -19,7 +19,7 @@ pub type ProcessFigure = Figure<Get>;
 /// One process, on one GPU or on all that it holds.
 pub struct ProcessRow<'a> {
     snapshot: &'a Snapshot,
-    identity: &'a Identity,
+    pub identity: &'a Identity,
     models: &'a [String],
     parts: &'a [Part],
     pub gpus: Vec<&'a Gpu>,

@@ -79,6 +79,18 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{suffix}")
 }
 
+/// `text` as one word of a command that is meant to be pasted.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = text
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || "/._-+,:@=".contains(letter));
+    if is_plain {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
 /// What follows the last `/`.
 pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)

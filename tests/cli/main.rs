@@ -13,6 +13,7 @@ mod devices;
 mod docs;
 mod doctor;
 mod figures;
+mod first_minutes;
 mod following;
 mod free_gpus;
 mod hardship;

@@ -37,7 +37,7 @@ fn only_a_close_flag_of_the_same_command_is_suggested() {
         "--top",
         "--node",
         "gpus --users",
-        "--watch",
+        "--wombat",
     ] {
         let ran = gpuwho(arguments).ran();
         assert_contains(&ran.err, "unknown option");

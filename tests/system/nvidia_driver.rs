@@ -436,3 +436,15 @@ fn the_recorder_keeps_open_only_the_card_that_a_job_holds() {
     assert_eq!(pages, "1");
     assert_contains(summary, "gpu-power");
 }
+
+#[test]
+fn the_nodes_of_the_gpu_operators_driver_container_are_found() {
+    let script = "mkdir -p /run/nvidia/driver/dev; mv /dev/nvidia* /run/nvidia/driver/dev; \
+                  fakerm $G --json; fakerm $G doctor >&2";
+    let ran = sandbox("580", "NVML=none", script).ran();
+    assert_has(
+        &ran.json()["devices"][0],
+        json!({"source": "driver", "busy_percent": 87}),
+    );
+    assert_lacks(ran.err, "node-missing");
+}

@@ -100,6 +100,18 @@ pub static FLAGS: &[Flag] = &[
         |settings, _| set(&mut settings.all, true),
     ),
     flag(
+        "--command-lines",
+        &[Snapshot, Ps],
+        "Show whole command lines, which can hold keys",
+        |settings, _| set(&mut settings.command_lines, true),
+    ),
+    flag(
+        "--demo",
+        &[Snapshot],
+        "Show a made-up machine, and read nothing",
+        |settings, _| set(&mut settings.is_demo, true),
+    ),
+    flag(
         "--ascii",
         DRAWING,
         "Draw with ASCII only, as when the locale is not UTF-8",

@@ -11,10 +11,17 @@ mod soc;
 use super::device::{Device, Reading};
 use super::sample::Depth;
 use crate::os::reader::{LockGroup, Reader};
+use crate::os::root::OtherNodes;
 use interface::{Driver, Vendor};
 use std::time::Instant;
 
 pub static VENDORS: &[&dyn Vendor] = &[&amd::Amd, &intel::Intel, &nvidia::Nvidia, &soc::Soc];
+
+/// NVIDIA's GPU Operator runs the driver in a container, and the nodes may exist only in there.
+pub const NODES_OF_DRIVER_CONTAINER: OtherNodes = OtherNodes {
+    start: "dev/nvidia",
+    root: "run/nvidia/driver",
+};
 
 pub fn all() -> impl Iterator<Item = &'static Driver> {
     VENDORS.iter().flat_map(|vendor| vendor.drivers())

@@ -73,6 +73,10 @@ pub static FIGURES: &[GpuFigure] = &[
     plain("Who works on it", users)
         .json("users")
         .column(&["users"]),
+    plain("Whether it is healthy, idle and nobody's", |gpu| {
+        gpu.is_free.into()
+    })
+    .json("is_free"),
     plain("Whose launched commands hold it", takers).column(&["taken_by"]),
     plain(
         "The jobs, pods and commands that it was given to",

@@ -234,6 +234,18 @@ pub fn troubles(gpu: &Gpu) -> Vec<Line> {
 /// What is special about a device's state, in a word or two each.
 pub fn states(gpu: &Gpu) -> Vec<Line> {
     let mut states = troubles(gpu);
+    states.extend(free(gpu));
+    states.extend(modes(gpu));
+    states
+}
+
+pub fn free(gpu: &Gpu) -> Option<Line> {
+    (gpu.is_free == Some(true)).then(|| Line::of("free", Style::Green))
+}
+
+/// How it is set up, and whether it rests.
+pub fn modes(gpu: &Gpu) -> Vec<Line> {
+    let mut states = Vec::new();
     if let Some(mode) = &gpu.hardware.compute_partition {
         states.push(Line::plain(mode));
     }

@@ -142,14 +142,26 @@ impl SizedSection {
                     in_sight + left_out
                 ),
             };
-            section.note = Line::of(note, Style::Yellow);
+            let count = Line::of(note, Style::Yellow);
+            let both = section
+                .note
+                .clone()
+                .then(Line::spaces(RULE_PADDING))
+                .then(count.clone());
+            let fits = section.title.width() + both.width() + RULE_ENDS + 2 * RULE_PADDING <= width;
+            section.note = if fits && section.note.width() > 0 {
+                both
+            } else {
+                count
+            };
         }
         lines.push(rule(corners, section.title, section.note, width));
 
         let mut body = Vec::from_iter(section.heading);
-        let selected = section
-            .selected
-            .map(|item| body.len() + item - section.first_in_sight);
+        let selected = section.selected.map(|item| {
+            let before = section.items.iter().take(item - section.first_in_sight);
+            body.len() + before.map(Vec::len).sum::<usize>()
+        });
         body.extend(section.items.into_iter().flatten());
         body.resize(
             height.saturating_sub(section.summary.len()),

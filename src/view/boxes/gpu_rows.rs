@@ -155,6 +155,9 @@ fn are_pods(owners: &[Owner]) -> bool {
 }
 
 fn users(gpu: &&Gpu) -> Line {
+    if let Some(free) = charts::free(gpu) {
+        return free;
+    }
     let owners = owners(gpu);
     let (names, noun) = if are_pods(&owners) {
         (
@@ -188,5 +191,5 @@ fn states(gpu: &&Gpu) -> Vec<Line> {
     if gpu.asleep {
         return Vec::new();
     }
-    charts::states(gpu)
+    [charts::troubles(gpu), charts::modes(gpu)].concat()
 }

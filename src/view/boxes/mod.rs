@@ -31,6 +31,8 @@ pub struct Options {
     pub by: Option<Grouping>,
     /// List daemons, workers and rows of no memory too.
     pub all: bool,
+    /// Each process has its whole command line below its row.
+    pub command_lines: bool,
 }
 
 /// How much is shown about each GPU, from most to least.

@@ -6,11 +6,12 @@ use super::frame::Section;
 use super::rows::RowChoice;
 use super::{Options, unlisted};
 use crate::snapshot::Snapshot;
-use crate::snapshot::gpu::{GpuIndex, Source};
+use crate::snapshot::gpu::{GpuIndex, Pool, Source};
 use crate::snapshot::groups::{Group, Member};
+use crate::snapshot::host::{Host, HostMemory};
 use crate::snapshot::process::{LoadSource, Part, Process, ProcessInfo};
 use crate::units::{Bytes, short_age, sum_known};
-use crate::view::line::{Line, Style, wrap};
+use crate::view::line::{Line, Style, hang, wrap};
 use crate::view::progress::style_of;
 use crate::view::table::{ALWAYS_SHOWN, ANY_WIDTH, Column, lay_out};
 use std::collections::BTreeSet;
@@ -79,7 +80,9 @@ pub fn section(
     footnotes: &mut Vec<Footnote>,
 ) -> Section {
     let mut section = Section {
-        enough_lines: Some(ENOUGH_LINES),
+        // Whoever asks for command lines would rather do without charts.
+        enough_lines: (!options.command_lines).then_some(ENOUGH_LINES),
+        note: host_load(&snapshot.host),
         ..Section::titled(TITLE)
     };
     let kind = if options.by.is_some() {
@@ -122,9 +125,48 @@ pub fn section(
 
     let total_line = lines.next_back();
     section.summary.extend(total_line);
-    section.items = lines.map(|line| vec![line]).collect();
+    for (line, row) in lines.zip(&rows) {
+        let mut item = vec![line];
+        if options.command_lines && kind == RowKind::Process {
+            item.extend(command_line(row, room));
+        }
+        section.items.push(item);
+    }
     footnotes::explain_processes(snapshot, footnotes);
     section
+}
+
+/// Such as `host: CPU 35%, RAM 23.2 / 62.5 GiB`. Only a live view has it.
+fn host_load(host: &Host) -> Line {
+    let Some(cpu) = host.cpu_percent else {
+        return Line::default();
+    };
+    let mut text = format!("host: CPU {cpu:.0}%");
+    if let Some(HostMemory {
+        total,
+        available: Some(available),
+    }) = host.memory
+    {
+        let pool = Pool {
+            total: Some(total),
+            used: Some(total - available),
+            ..Pool::default()
+        };
+        text += &format!(", RAM {}", charts::used_of_total(pool));
+    }
+    Line::dim(text)
+}
+
+fn command_line(row: &BoxRow<'_>, room: usize) -> Vec<Line> {
+    const INDENT: usize = 4;
+    let line = row
+        .group
+        .identities()
+        .find_map(|identity| identity.command_line.as_deref());
+    hang(
+        Line::spaces(INDENT),
+        wrap(line.unwrap_or_default(), Style::Dim, room - INDENT),
+    )
 }
 
 fn any_part(snapshot: &Snapshot, test: fn(&Part) -> bool) -> bool {

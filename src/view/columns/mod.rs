@@ -27,6 +27,8 @@ pub enum ListColumn {
     Process(&'static ProcessFigure),
     Gpu(&'static GpuFigure),
     Host,
+    /// It comes last, and only by its flag. It is the one column that holds blanks.
+    CommandLine,
 }
 
 /// What one line is about.
@@ -60,6 +62,7 @@ impl ListColumn {
             ListColumn::Process(column) => column.column_names,
             ListColumn::Gpu(figure) => figure.column_names,
             ListColumn::Host => &["host", "hostname"],
+            ListColumn::CommandLine => &["command"],
         }
     }
 
@@ -67,7 +70,7 @@ impl ListColumn {
         match self {
             ListColumn::Process(column) => column.unit,
             ListColumn::Gpu(figure) => figure.unit,
-            ListColumn::Host => Unit::Number,
+            ListColumn::Host | ListColumn::CommandLine => Unit::Number,
         }
     }
 
@@ -80,6 +83,7 @@ impl ListColumn {
             ListColumn::Process(column) => column.title,
             ListColumn::Gpu(figure) => figure.title,
             ListColumn::Host => "The machine's name",
+            ListColumn::CommandLine => "The whole command line",
         };
         match self.unit() {
             Unit::Bytes | Unit::Number => title.into(),
@@ -92,7 +96,7 @@ impl ListColumn {
         let json_key = match self {
             ListColumn::Process(figure) => figure.json_key,
             ListColumn::Gpu(figure) => figure.json_key,
-            ListColumn::Host => None,
+            ListColumn::Host | ListColumn::CommandLine => None,
         };
         json_key == Some(&typed) || self.names().contains(&typed.as_str())
     }
@@ -107,6 +111,9 @@ impl ListColumn {
             (ListColumn::Process(column), ListRow::Process(row)) => (column.get)(row),
             (ListColumn::Gpu(figure), ListRow::Gpu(gpu)) => (figure.get)(gpu),
             (ListColumn::Host, _) => snapshot.host.hostname.as_deref().into(),
+            (ListColumn::CommandLine, ListRow::Process(row)) => {
+                row.identity.command_line.as_deref().into()
+            }
             _ => FigureValue::Unknown,
         }
     }
@@ -199,6 +206,7 @@ fn field(column: ListColumn, value: FigureValue, options: Options) -> String {
         FigureValue::Whole(bytes) if column.unit() == Unit::Bytes && !options.in_bytes => {
             Bytes(bytes).to_string().replace(' ', "")
         }
+        FigureValue::Text(line) if matches!(column, ListColumn::CommandLine) => line,
         value => word(&value),
     };
     if text.is_empty() { "-".into() } else { text }

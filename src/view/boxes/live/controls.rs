@@ -91,6 +91,7 @@ impl Controls {
             (Page::Help, _) => self.page = Page::Table,
             (_, Key::Character('?' | 'h')) => self.turn_to(Page::Help),
             (_, Key::Character('p')) => self.is_paused = !self.is_paused,
+            (_, Key::Character('c')) => options.command_lines = !options.command_lines,
             (Page::Process(id), Key::Character('k')) => self.ask_before_signal(snapshot, Some(id)),
             (Page::Process(_), Key::Escape | Key::Enter | Key::Left | Key::Backspace) => {
                 self.page = Page::Table

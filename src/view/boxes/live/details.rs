@@ -72,7 +72,13 @@ pub fn ended(id: ProcessId) -> Section {
     }
 }
 
-pub fn section(snapshot: &Snapshot, process: &Process, parents: &[String], room: usize) -> Section {
+pub fn section(
+    snapshot: &Snapshot,
+    process: &Process,
+    parents: &[String],
+    with_command_line: bool,
+    room: usize,
+) -> Section {
     let room = room - LABEL_WIDTH;
     let mut section = Section::titled(&process.identity.mention());
     let mut add = |label: &str, lines: Vec<Line>| {
@@ -81,6 +87,14 @@ pub fn section(snapshot: &Snapshot, process: &Process, parents: &[String], room:
             .items
             .extend(hang(label, lines).into_iter().map(|line| vec![line]));
     };
+    if let Some(line) = process
+        .identity
+        .command_line
+        .as_ref()
+        .filter(|_| with_command_line)
+    {
+        add("Command", wrap(line, Style::Plain, room));
+    }
     add("Owner", flow(owners(process), GAP, room));
     add("Parents", wrap(&parents.join(" < "), Style::Plain, room));
     add("Process", flow(state(process), GAP, room));

@@ -8,7 +8,7 @@ use crate::view::line::{Line, Style, flow, hang, wrap};
 const KEY_WIDTH: usize = 12;
 const HINT_GAP: usize = 2;
 
-const KEYS: [(&str, &str); 13] = [
+const KEYS: [(&str, &str); 14] = [
     (
         "Up, Down",
         "Move the selection; also PgUp, PgDn, Home and End",
@@ -28,6 +28,7 @@ const KEYS: [(&str, &str); 13] = [
     ("g", "Group by name, user, job or container"),
     ("Tab", "Show one GPU and its processes, and then the next"),
     ("a", "Show the table of averages"),
+    ("c", "Show whole command lines, which can hold keys"),
     ("p", "Pause the picture; averages and events go on"),
     ("?", "This list"),
     ("q", "Quit; also Ctrl+C"),

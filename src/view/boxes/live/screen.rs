@@ -88,7 +88,10 @@ impl Screen {
             .press(key, &self.shown.snapshot, &mut self.options);
         self.catch_up();
         // Heights are kept against changes that the user did not ask for.
-        let changes_layout = matches!(key, Key::Character('a' | 'g') | Key::Tab | Key::BackTab);
+        let changes_layout = matches!(
+            key,
+            Key::Character('a' | 'c' | 'g') | Key::Tab | Key::BackTab
+        );
         if changes_layout && !self.controls.is_typing {
             self.heights = Heights::default();
         }
@@ -250,7 +253,13 @@ impl Screen {
         let room = self.options.theme.layout_width() - frame::MARGINS;
         let mut sections = Vec::new();
         if let Some(process) = snapshot.process_with(id) {
-            let facts = details::section(snapshot, process, &self.controls.parents, room);
+            let facts = details::section(
+                snapshot,
+                process,
+                &self.controls.parents,
+                self.options.command_lines,
+                room,
+            );
             sections.push(SizedSection::in_full(facts));
             let spare = rows.saturating_sub(frame_height(&sections, |sized| sized.height));
             sections.extend(self.charts(
