@@ -7,6 +7,7 @@ mod collect;
 mod commands;
 #[cfg(test)]
 mod fuzz;
+mod hosts;
 mod kernel;
 mod model;
 mod os;

@@ -8,6 +8,7 @@ pub enum Command {
     Ps,
     Gpus,
     Why,
+    Hosts,
     Doctor,
     Check,
     Capture,
@@ -109,6 +110,24 @@ pub static COMMANDS: &[CommandInfo] = &[
             ),
         ],
         exit_status: "0 working or idle, 1 slow or waiting, 2 stuck, 3 unknown or usage",
+    },
+    CommandInfo {
+        command: Command::Hosts,
+        name: "hosts",
+        operands: "HOST...",
+        summary: "Show the GPUs of several machines, over ssh",
+        examples: &[
+            example(
+                "gpuwho hosts 'node[01-20]' gpu-box",
+                "a line for each; nothing needs installing",
+            ),
+            example("gpuwho hosts --idle 'node[01-20]'", "the free cards"),
+            example(
+                "gpuwho hosts -r http://gpu-box:9846",
+                "a live view of a running serve",
+            ),
+        ],
+        exit_status: "0 success, 1 a host did not answer or --idle found nothing, 2 usage",
     },
     CommandInfo {
         command: Command::Doctor,
@@ -235,8 +254,8 @@ pub static COMMANDS: &[CommandInfo] = &[
     CommandInfo {
         command: Command::Generate,
         name: "generate",
-        operands: "man|bash|zsh|fish",
-        summary: "Print the man page or a shell's completions",
+        operands: "man|bash|zsh|fish|alerts|grafana",
+        summary: "Print the man page, completions, alert rules or a dashboard",
         examples: &[example(
             "gpuwho generate man | man -l -",
             "read the man page",

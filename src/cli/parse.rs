@@ -7,6 +7,7 @@ use super::settings::Format;
 use super::typed::{Parsed, Typed};
 use super::{Command, Settings, flags};
 use crate::text::{clean_name, closest};
+use crate::units::parse_duration;
 use crate::view::prometheus::MetricDetail;
 use lexopt::{Arg, Parser};
 use std::ffi::{OsStr, OsString};
@@ -84,7 +85,7 @@ fn split(arguments: &[OsString], settings: &mut Settings) -> Parsed<Vec<GivenFla
         let Some(flag) = flags::all().find(|flag| flag.is_spelled(&name)) else {
             return Err(unknown_flag(&name, settings.command));
         };
-        let Some(value) = take_value(&mut parser, flag) else {
+        let Some(value) = take_value(&mut parser, flag, settings.command) else {
             let value_name = flag.value().unwrap_or_default();
             return Err(format!("{name} needs a value: {value_name}"));
         };
@@ -166,25 +167,26 @@ fn unknown_flag(name: &str, command: Command) -> String {
 
 /// Empty for a flag that takes none, and for an optional value that was left out. `None` if a
 /// required value is missing.
-fn take_value(parser: &mut Parser, flag: &Flag) -> Option<OsString> {
+fn take_value(parser: &mut Parser, flag: &Flag, command: Command) -> Option<OsString> {
     match flag.value() {
         None => Some(OsString::new()),
         Some(name) if name.starts_with('[') => {
-            Some(take_optional_value(parser).unwrap_or_default())
+            Some(take_optional_value(parser, command).unwrap_or_default())
         }
         Some(_) => parser.value().ok(),
     }
 }
 
-/// Either joined to its flag, as in `-r5`, or the next word if that is no command and no flag.
-fn take_optional_value(parser: &mut Parser) -> Option<OsString> {
+/// Either joined to its flag, as in `-r5`, or the next word if that is no command, flag or host.
+fn take_optional_value(parser: &mut Parser, command: Command) -> Option<OsString> {
     if let Some(joined) = parser.optional_value() {
         return Some(joined);
     }
     parser.try_raw_args()?.next_if(|word| {
         let word = word.to_string_lossy();
         let is_flag = word.starts_with('-') && word.parse::<f64>().is_err();
-        !is_flag && Command::named(&word).is_none()
+        let is_host = command == Command::Hosts && parse_duration(&word).is_none();
+        !is_flag && !is_host && Command::named(&word).is_none()
     })
 }
 

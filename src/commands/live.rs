@@ -19,7 +19,7 @@ use crate::wire::json_writer::Spacing;
 use std::time::{Duration, Instant};
 
 /// For a terminal that does not tell its size.
-const USUAL_WINDOW: WindowSize = WindowSize {
+pub const USUAL_WINDOW: WindowSize = WindowSize {
     columns: 80,
     rows: 24,
 };

@@ -7,6 +7,8 @@ mod check;
 mod doctor;
 mod export;
 mod front;
+mod hosts;
+mod hosts_live;
 mod launch;
 mod listing;
 mod live;
@@ -68,6 +70,7 @@ fn dispatch(settings: &Settings) -> Outcome {
         Command::Gpus if !settings.operands.is_empty() => launch::run(settings),
         Command::Gpus => listing::gpus(settings),
         Command::Why => why::run(settings),
+        Command::Hosts => hosts::run(settings),
         Command::Doctor => doctor::run(settings),
         Command::Check => check::run(settings),
         Command::Capture => capture::run(settings),

@@ -10,11 +10,6 @@ use crate::snapshot::process::Role;
 use crate::units::{Amount, Bytes};
 use std::cmp::Reverse;
 
-/// A driver keeps some of an empty card for itself, and more of a large one: 280 MiB of the 192 GiB
-/// of an MI300X. More than both of these may be somebody's.
-const DRIVERS_OWN_MEMORY: Bytes = Bytes::mib(128);
-const DRIVERS_OWN_ONE_IN: u64 = 400;
-
 /// What a GPU must be to be offered.
 pub struct Demand {
     pub min_free: Option<Amount>,
@@ -298,8 +293,7 @@ fn check_idleness(snapshot: &Snapshot, gpu: &Gpu) -> Result<(), Obstacle> {
 }
 
 fn may_have_hidden_user(snapshot: &Snapshot, gpu: &Gpu) -> bool {
-    let share = Bytes(gpu.vram.total.unwrap_or_default().0 / DRIVERS_OWN_ONE_IN);
-    let drivers_own = DRIVERS_OWN_MEMORY.max(share);
+    let drivers_own = gpu.drivers_own_memory();
     if !gpu.mig_instances.is_empty() {
         return gpu.vram.used.is_none_or(|used| used > drivers_own);
     }

@@ -9,6 +9,7 @@ pub mod clock;
 mod descriptors;
 pub mod device_calls;
 pub mod device_file;
+pub mod dialogue;
 pub mod entry;
 pub mod files;
 #[cfg(test)]

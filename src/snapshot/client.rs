@@ -77,6 +77,32 @@ pub struct Client {
 }
 
 impl Client {
+    /// One of which nothing is known but its owner.
+    pub fn unknown(id: ClientId, owner: Pid) -> Client {
+        Client {
+            id,
+            gpu: None,
+            name: None,
+            pasid: None,
+            regions: Vec::new(),
+            engines: Vec::new(),
+            is_garbled: false,
+            read_at: Instant::now(),
+            holders: Vec::new(),
+            owner,
+            attribution: Attribution::SoleHolder,
+            requested: None,
+            evicted: None,
+            resident_reported: None,
+            in_vram: Bytes::ZERO,
+            source: VramSource::Resident,
+            capped: false,
+            in_system_memory: None,
+            engine_percent: None,
+            evicted_growth: Bytes::ZERO,
+        }
+    }
+
     /// Before Linux 6.4 only the resident figure exists.
     pub fn requested_or_resident(&self) -> Bytes {
         self.requested.unwrap_or(self.in_vram)

@@ -357,6 +357,12 @@ impl Gpu {
         }
     }
 
+    /// A driver keeps some of an empty card for itself, and more of a large one: 280 MiB of the
+    /// 192 GiB of an MI300X. More than this may be somebody's.
+    pub fn drivers_own_memory(&self) -> Bytes {
+        Bytes::mib(128).max(Bytes(self.vram.total.unwrap_or_default().0 / 400))
+    }
+
     pub fn is_idle(&self) -> bool {
         self.load_over_time()
             .is_some_and(|percent| percent <= IDLE_PERCENT)

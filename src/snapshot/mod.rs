@@ -17,6 +17,7 @@ pub mod panel;
 pub mod process;
 pub mod process_figures;
 pub mod progress;
+pub mod remote;
 pub mod sensors;
 pub mod server;
 pub mod shares;

@@ -3,6 +3,8 @@
 pub mod boxes;
 pub mod columns;
 pub mod diagnosis;
+pub mod hosts;
+pub mod hosts_live;
 pub mod json;
 pub mod line;
 pub mod plugin;

@@ -1,6 +1,7 @@
 //! Reads JSON in place. A value is a checked slice of the input, so a document costs no memory of
 //! its own.
 
+use super::json_writer::{ToJson, Writer};
 use crate::text::bytes::{leading_digits, number};
 use crate::text::clean_name;
 
@@ -32,6 +33,11 @@ impl<'a> Value<'a> {
     pub fn members(self) -> impl Iterator<Item = (Value<'a>, Value<'a>)> {
         let mut children = self.children(b"{");
         std::iter::from_fn(move || children.next().zip(children.next()))
+    }
+
+    /// For an object of which many members are wanted. Any other value gives `None`.
+    pub fn object(self) -> Option<Object<'a>> {
+        Object::parse(self.bytes)
     }
 
     /// An array's items; none for any other value.
@@ -143,6 +149,26 @@ impl<'a> Value<'a> {
             [] => None,
             raw if raw.contains(&b'\\') => self.string().map(clean_name),
             raw => Some(clean_name(raw)),
+        }
+    }
+}
+
+/// It is written anew, since the reader takes some things that strict JSON forbids.
+impl ToJson for Value<'_> {
+    fn write(&self, out: &mut Writer) {
+        match self.bytes[0] {
+            b'{' => out.object_with(|out| {
+                for (key, value) in self.members() {
+                    out.field(&key.string().unwrap_or_default(), &value);
+                }
+            }),
+            b'[' => out.array_with(|out| self.items().for_each(|item| out.item(&item))),
+            b'"' => self.string().write(out),
+            b't' | b'f' => self.is_true().write(out),
+            _ => match number::<u64>(self.bytes) {
+                Some(whole) => whole.write(out),
+                None => self.number().write(out),
+            },
         }
     }
 }

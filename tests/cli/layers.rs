@@ -7,7 +7,7 @@ use std::path::Path;
 /// These use only each other, and every folder may use them.
 const BASICS: [&str; 3] = ["text", "time", "units"];
 
-const MAY_USE: [(&str, &[&str]); 13] = [
+const MAY_USE: [(&str, &[&str]); 14] = [
     ("snapshot", &[]),
     ("os", &[]),
     ("kernel", &["snapshot"]),
@@ -15,6 +15,7 @@ const MAY_USE: [(&str, &[&str]); 13] = [
     ("collect", &["os", "kernel", "wire", "snapshot"]),
     ("servers", &["os", "kernel", "wire", "collect", "snapshot"]),
     ("model", &["kernel", "collect", "servers", "snapshot"]),
+    ("hosts", &["os", "wire", "snapshot"]),
     ("view", &["wire", "snapshot"]),
     ("recording", &["os", "wire", "snapshot"]),
     ("report", &["os", "wire", "snapshot", "view", "recording"]),
@@ -37,6 +38,7 @@ const MAY_USE: [(&str, &[&str]); 13] = [
             "os",
             "wire",
             "cli",
+            "hosts",
             "pipeline",
             "model",
             "snapshot",

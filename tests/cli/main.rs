@@ -17,6 +17,7 @@ mod first_minutes;
 mod following;
 mod free_gpus;
 mod hardship;
+mod hosts;
 mod identity;
 mod instinct;
 mod kernel_log;

@@ -15,7 +15,7 @@ const READING: &[Command] = &[
     Snapshot, Ps, Gpus, Why, Doctor, Check, Capture, Record, Serve,
 ];
 /// The commands that draw for people.
-const DRAWING: &[Command] = &[Snapshot, Why, Doctor, Report];
+const DRAWING: &[Command] = &[Snapshot, Why, Hosts, Doctor, Report];
 
 const NVIDIA_CHOICES: [(&str, NvidiaChoice); 3] = [
     ("auto", NvidiaChoice::Auto),

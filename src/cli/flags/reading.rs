@@ -15,7 +15,7 @@ const FASTEST_REFRESH: f64 = if cfg!(feature = "unpaced") { 0.0 } else { 0.2 };
 pub static FLAGS: &[Flag] = &[
     flag(
         "-r, --refresh [SECONDS]",
-        &[Snapshot],
+        &[Snapshot, Hosts],
         "Live view, every 2 seconds or as given; at least 0.2",
         |settings, value| {
             let interval = value.seconds_or(DEFAULT_REFRESH, FASTEST_REFRESH)?;
@@ -24,7 +24,7 @@ pub static FLAGS: &[Flag] = &[
     ),
     flag(
         "-n, --count N",
-        &[Snapshot],
+        &[Snapshot, Hosts],
         "Stop after N refreshes",
         |settings, value| set(&mut settings.count, value.number(1..=u64::from(u32::MAX))?),
     ),
@@ -54,6 +54,18 @@ pub static FLAGS: &[Flag] = &[
         &[Gpus],
         "Only healthy GPUs that nobody uses, holds or was given",
         |settings, _| set(&mut settings.idle, true),
+    ),
+    flag(
+        "--idle",
+        &[Hosts],
+        "List the free cards, the freest machine first",
+        |settings, _| set(&mut settings.idle, true),
+    ),
+    flag(
+        "--timeout SECONDS",
+        &[Hosts],
+        "Give up on a machine after this long; default 10",
+        |settings, value| set(&mut settings.timeout, value.seconds(0.1)?),
     ),
     flag(
         "--min-free SIZE",
@@ -123,7 +135,7 @@ pub static FLAGS: &[Flag] = &[
     ),
     flag(
         "--json",
-        &[Snapshot],
+        &[Snapshot, Hosts],
         "Print JSON; with -r, one line a refresh",
         |settings, _| settings.choose_format(Format::Json),
     ),

@@ -102,6 +102,14 @@ impl Controls {
         None
     }
 
+    /// Whether Escape would change nothing.
+    pub fn has_nothing_to_undo(&self) -> bool {
+        matches!(self.page, Page::Table)
+            && !self.is_typing
+            && self.choice.text.is_empty()
+            && self.choice.gpu.is_none()
+    }
+
     fn turn_to(&mut self, page: Page) {
         self.page = page;
         self.scroll = PageScroll::default();
