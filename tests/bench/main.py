@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import fleet
 import kernel_log
 import nvidia
 import scanning
@@ -26,7 +27,7 @@ SHARED = Path(os.environ.get("GPUWHO_SHARED", REPOSITORY.parent / "shared"))
 
 def main(scratch: Path) -> None:
     gpuwho, unpaced = (str(Path(path).resolve()) for path in sys.argv[1:3])
-    parts = sys.argv[3:] or ["nvidia", "record", "page", "week", "log", "stacks", "quiet", "busy"]
+    parts = sys.argv[3:] or ["nvidia", "record", "page", "week", "log", "stacks", "hosts", "quiet", "busy"]
     os.environ.pop("OLLAMA_HOST", None)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     # The kernel log has a budget of its own, so the others are measured without this machine's.
@@ -63,6 +64,10 @@ def main(scratch: Path) -> None:
         stacks.eight_processes(gpuwho, py_spy, REPOSITORY / "tests/jobs/deep_stack.py", scratch)
     elif "stacks" in parts:
         heading("Not measured: stacks, which need the py-spy that .ci/install fetches")
+if "hosts" in parts and Path("/usr/sbin/sshd").exists() and Path("/etc/ssh").stat().st_uid == 0:
+        fleet.fifty_machines(gpuwho, REPOSITORY / "tests/tools/ssh-lab", scratch)
+    elif "hosts" in parts:
+        heading("Not measured: hosts, which needs sshd and real root")
     if "record" in parts:
         (scratch / "sys/class/drm").mkdir(parents=True)
         (scratch / "sys/bus/pci/devices").mkdir(parents=True)

@@ -10,6 +10,7 @@ mod captures;
 mod cases;
 mod exports;
 mod host;
+mod hosts;
 mod initramfs;
 mod live_view;
 mod nvidia_driver;
