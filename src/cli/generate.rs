@@ -3,12 +3,19 @@
 use super::commands::{COMMANDS, CommandInfo, subcommands};
 use super::flags::Flag;
 use super::{Command, flags, help};
+use crate::view::prometheus::dashboard;
 
 /// Makes the text of one `gpuwho generate` target.
 pub type Generator = fn() -> String;
 
-pub const GENERATORS: [(&str, Generator); 4] =
-    [("man", man), ("bash", bash), ("zsh", zsh), ("fish", fish)];
+pub const GENERATORS: [(&str, Generator); 6] = [
+    ("man", man),
+    ("bash", bash),
+    ("zsh", zsh),
+    ("fish", fish),
+    ("alerts", || include_str!("../packaging/alerts.yml").into()),
+    ("grafana", dashboard::render),
+];
 
 /// Escapes text for the man page.
 fn roff(text: &str) -> String {

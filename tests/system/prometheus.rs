@@ -178,7 +178,7 @@ fn alert_test(series: Vec<Value>, minutes: u32, firing: &[&str]) -> Value {
 }
 
 #[test]
-fn the_alert_rules_of_the_recipes_fire_when_they_should_and_only_then() {
+fn the_alert_rules_fire_when_they_should_and_only_then() {
     let with_log = |message: &str| {
         let machine = Machine::new();
         machine.amdgpu("0000:03:00.0", 10);
@@ -244,15 +244,8 @@ fn the_alert_rules_of_the_recipes_fire_when_they_should_and_only_then() {
         ),
     ];
 
-    let recipes = recipes();
-    let mut blocks = recipes
-        .split("```")
-        .filter_map(|block| block.strip_prefix("yaml\n"));
     let home = Machine::empty();
-    home.write(
-        "rules.yml",
-        blocks.find(|block| block.starts_with("groups:")).unwrap(),
-    );
+    home.write("rules.yml", gpuwho("generate alerts").ran().ok().out);
     home.write(
         "tests.yml",
         json!({"rule_files": ["rules.yml"], "tests": tests}).to_string(),
@@ -262,4 +255,58 @@ fn the_alert_rules_of_the_recipes_fire_when_they_should_and_only_then() {
         .args(["test", "rules", "tests.yml"])
         .current_dir(home.root());
     assert_contains(command.ran().ok().out, "SUCCESS");
+}
+
+#[test]
+fn every_panel_of_the_dashboard_has_data() {
+    let machines = [nodes::mi300x(), scenes::sick(), scenes::kubernetes_node()];
+    let servers = machines
+        .each_ref()
+        .map(|machine| serve(&mut machine.command("serve")));
+    let targets = json!(servers.each_ref().map(|server| &server.address));
+    let prometheus = Prometheus::start(&format!("static_configs: [{{targets: {targets}}}]"));
+    let dashboard = gpuwho("generate grafana").ran().ok().json();
+    let query_of = |panel: &Value| {
+        let query = panel["targets"][0]["expr"].as_str().unwrap();
+        query.replace("$instance", ".+").replace("$__range", "24h")
+    };
+    let panels = items(&dashboard["panels"]);
+    assert!(panels.len() > 10);
+    for panel in panels {
+        prometheus.result_where(&query_of(panel), |result| !result[0].is_null());
+    }
+
+    let down = query_of(
+        panels
+            .iter()
+            .find(|panel| panel["title"] == "Machines down")
+            .unwrap(),
+    );
+    prometheus.result_where("count(gpuwho_build_info)", |result| {
+        result[0]["value"][1] == "3"
+    });
+    prometheus.result_where(&down, |result| result[0]["value"][1] == "0");
+    drop(servers);
+    prometheus.result_where(&down, |result| result[0]["value"][1] == "3");
+}
+
+#[test]
+fn the_recipes_daemon_set_fits_the_schema_of_kubernetes() {
+    let recipes = recipes();
+    let mut blocks = recipes
+        .split("```")
+        .filter_map(|block| block.strip_prefix("yaml\n"));
+    let home = Machine::empty();
+    home.write(
+        "set.yaml",
+        blocks
+            .find(|block| block.contains("kind: DaemonSet"))
+            .unwrap(),
+    );
+    let ran = bare(crate::installed("python/bin/kubernetes-validate"))
+        .arg("--strict")
+        .arg(home.path("set.yaml"))
+        .ran()
+        .ok();
+    assert_contains(ran.out + &ran.err, "passed for resource daemonset/gpuwho");
 }

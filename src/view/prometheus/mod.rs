@@ -1,5 +1,6 @@
 //! The Prometheus text format (docs/prometheus.md).
 
+pub mod dashboard;
 mod families;
 mod text;
 
