@@ -3,6 +3,7 @@ CARGO ?= cargo
 PCI_IDS ?= /usr/share/misc/pci.ids
 ARCH := $(shell uname -m)
 BINARY := target/gpuwho
+DIST ?= dist
 SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
 SHARE = $(DESTDIR)$(PREFIX)/share
 
@@ -40,10 +41,11 @@ install: $(BINARY)
 	$(BINARY) generate zsh | install -Dm644 /dev/stdin "$(SHARE)/zsh/site-functions/_gpuwho"
 	$(BINARY) generate fish | install -Dm644 /dev/stdin "$(SHARE)/fish/vendor_completions.d/gpuwho.fish"
 
-dist: dist/gpuwho-x86_64 dist/gpuwho-aarch64
-	cd dist && sha256sum gpuwho-* > SHA256SUMS
+dist: $(BINARY) $(DIST)/gpuwho-x86_64 $(DIST)/gpuwho-aarch64
+	for arch in x86_64 aarch64; do src/packaging/package $$arch $(DIST)/gpuwho-$$arch || exit; done
+	cd $(DIST) && sha256sum gpuwho* > SHA256SUMS
 
-dist/gpuwho-%: $(SOURCES)
+$(DIST)/gpuwho-%: $(SOURCES)
 	src/build-static $* $@
 
 gpu-ids:
