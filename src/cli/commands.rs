@@ -212,7 +212,7 @@ pub static COMMANDS: &[CommandInfo] = &[
     CommandInfo {
         command: Command::Report,
         name: "report",
-        operands: "FILE|DIR",
+        operands: "RECORDING...",
         summary: "Explain a recording, and draw it as one offline page",
         examples: &[
             example(
@@ -226,6 +226,10 @@ pub static COMMANDS: &[CommandInfo] = &[
             example(
                 "gpuwho report /var/log/gpuwho --since 7d --by user",
                 "who used the GPUs last week",
+            ),
+            example(
+                "gpuwho report logs/node* --by user",
+                "the same, summed over machines",
             ),
             example(
                 "gpuwho report run.gpuwho -o run.csv",

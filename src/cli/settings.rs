@@ -89,6 +89,7 @@ pub struct Settings {
     pub begins: bool,
     pub ends: bool,
     pub until: Option<Moment>,
+    pub machine: Option<String>,
     pub page: page::Options,
 }
 

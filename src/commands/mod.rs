@@ -18,6 +18,7 @@ mod outcome;
 mod record;
 mod record_listener;
 mod report;
+mod report_machines;
 mod screen;
 mod search;
 mod serve;

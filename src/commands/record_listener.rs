@@ -5,6 +5,7 @@ use crate::os::hook::Hook;
 use crate::os::worker::Front;
 use crate::pipeline::recorder::Listener;
 use crate::recording::builder::KeptPoints;
+use crate::recording::listing::Recordings;
 use crate::recording::selection::Window;
 use crate::recording::source::{Progress, Request, RunSource};
 use crate::report::brief;
@@ -94,7 +95,7 @@ impl<'a> RecordListener<'a> {
                 window: Window { since, until: None },
                 ..Request::default()
             };
-            self.source = RunSource::open(self.target, request).ok();
+            self.source = RunSource::open(Recordings::at(self.target), request).ok();
         }
         self.source.as_mut().is_some_and(|source| {
             source.follow(Some(self.read_at + LONGEST_READ)) == Ok(Progress::Complete)

@@ -2,11 +2,12 @@
 
 use super::export::{Exporting, WRITTEN_AT_ONCE};
 use super::outcome::{Failure, Outcome};
-use super::{appearance, front};
+use super::{appearance, front, report_machines};
 use crate::cli::{Format, Settings};
 use crate::os::files::{self, IfExists};
 use crate::os::terminal;
-use crate::recording::builder::KeptPoints;
+use crate::recording::builder::{KeptPoints, Listener};
+use crate::recording::listing::Recordings;
 use crate::recording::run::Run;
 use crate::recording::selection::{Selection, Window};
 use crate::recording::source::{Request, RunSource};
@@ -20,8 +21,10 @@ use crate::report::usage::Usage;
 use crate::report::{json, text};
 use crate::snapshot::groups::Grouping;
 use crate::snapshot::owner::OwnerKind;
+use crate::wire::json_writer::{Spacing, Writer};
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
@@ -30,62 +33,97 @@ const STANDARD_STREAM: &str = "-";
 
 /// Where `-o` sends the page or an export.
 #[derive(Clone, Copy)]
-struct Target<'a> {
+pub struct Target<'a> {
     /// `None` for standard output.
     path: Option<&'a Path>,
     if_exists: IfExists,
 }
 
 pub fn run(settings: &Settings) -> Outcome {
-    let mut input = Path::new(&settings.operands[0]);
-    if input == Path::new(STANDARD_STREAM) {
-        input = Path::new("/dev/stdin");
-    }
+    let path_of = |name: &OsString| {
+        PathBuf::from(if name == STANDARD_STREAM {
+            OsStr::new("/dev/stdin")
+        } else {
+            name
+        })
+    };
+    let input = Recordings {
+        named: settings.operands.iter().map(path_of).collect(),
+        machine: settings.machine.clone(),
+    };
     // A mistake in `-o` should show before a long read, and not after it.
-    let target = Target::of(settings, input)?;
-    let by = match settings.by {
+    let target = Target::of(settings, &input)?;
+    input.check_existence()?;
+    let by = grouping(settings);
+    let machines = input.machines()?;
+    let can_sum = match settings.format {
+        Format::Csv => by.is_some(),
+        Format::Perfetto => false,
+        _ => settings.output.is_none(),
+    };
+    match (settings.format, by) {
+        _ if machines.len() > 1 && input.machine.is_none() && can_sum => {
+            report_machines::run(settings, &input, &machines, target)?
+        }
+        (Format::Csv, Some(kind)) => {
+            let run = ReadRun::of(input, settings)?.run;
+            run.notes.iter().for_each(|note| terminal::complain(note));
+            write_usage(&Usage::of(&run, kind), target)?;
+        }
+        (Format::Csv, None) => export(input, request(settings), Box::new(Csv::default()), target)?,
+        (Format::Perfetto, _) => export(
+            input,
+            request(settings),
+            Box::new(Perfetto::default()),
+            target,
+        )?,
+        _ => summarise(input, settings, target)?,
+    }
+    Ok(0)
+}
+
+pub fn grouping(settings: &Settings) -> Option<OwnerKind> {
+    match settings.by {
         Some(Grouping::Owner(kind)) => Some(kind),
         _ => None,
+    }
+}
+
+fn request(settings: &Settings) -> Request<'static> {
+    let chosen = &settings.selection;
+    let typed = |kind| {
+        chosen
+            .owners
+            .iter()
+            .filter(|filter| filter.kind == kind)
+            .map(|filter| filter.typed.clone())
+            .collect()
     };
-    let request = Request {
+    Request {
         window: Window {
             since: settings.since.clone(),
             until: settings.until.clone(),
         },
         selection: Selection {
-            gpus: settings.selection.gpus.clone(),
-            pids: settings.selection.pids.clone(),
+            gpus: chosen.gpus.clone(),
+            pids: chosen.pids.clone(),
+            users: typed(OwnerKind::User),
+            jobs: typed(OwnerKind::Job),
         },
         ..Request::default()
-    };
-    match (settings.format, by) {
-        (Format::Csv, Some(kind)) => {
-            let run = read(
-                input,
-                Request {
-                    points: KeptPoints::None,
-                    ..request
-                },
-            )?;
-            let usage = Usage::of(&run, kind);
-            for note in run
-                .notes
-                .iter()
-                .map(String::as_str)
-                .chain(usage.limitations(&run))
-            {
-                terminal::complain(note);
-            }
-            target.write(&[&csv::usage(&run, &usage)])?;
-        }
-        (Format::Csv, None) => export(input, request, Box::new(Csv::default()), target)?,
-        (Format::Perfetto, _) => export(input, request, Box::new(Perfetto::default()), target)?,
-        _ => summarise(input, request, settings, by, target)?,
     }
-    Ok(0)
 }
 
-fn read(input: &Path, request: Request<'_>) -> Result<Run, String> {
+/// CSV has no place for what the figures leave out.
+pub fn write_usage(usage: &Usage, target: Target<'_>) -> Result<(), Failure> {
+    usage
+        .limitations
+        .iter()
+        .for_each(|note| terminal::complain(note));
+    target.write(&[&csv::usage(usage)])
+}
+
+fn read(input: Recordings, request: Request<'_>) -> Result<Run, String> {
     let source = RunSource::open(input, request)?;
     let mut progress = ProgressLine::new();
     let run = source.read_all(&mut |done, total| progress.show_reading(done, total));
@@ -94,7 +132,7 @@ fn read(input: &Path, request: Request<'_>) -> Result<Run, String> {
 }
 
 fn export(
-    input: &Path,
+    input: Recordings,
     request: Request<'_>,
     export: Box<dyn Export>,
     target: Target<'_>,
@@ -114,85 +152,106 @@ fn export(
     exporting.finish(run)
 }
 
-fn summarise(
-    input: &Path,
-    request: Request<'_>,
-    settings: &Settings,
-    by: Option<OwnerKind>,
-    target: Target<'_>,
-) -> Result<(), Failure> {
-    let is_json = settings.format == Format::Json;
-    let lists_every_process = is_json && (by.is_none() || settings.all);
-    let mut folded = FoldedProcesses::default();
-    let run = read(
-        input,
-        Request {
-            points: if is_json && settings.output.is_none() {
-                KeptPoints::ForRegions
-            } else {
-                KeptPoints::All
+/// One machine's run, as the text, the JSON and the page need it.
+pub struct ReadRun {
+    pub run: Run,
+    /// `None` unless the output lists every process.
+    folded: Option<FoldedProcesses>,
+}
+
+impl ReadRun {
+    pub fn of(input: Recordings, settings: &Settings) -> Result<ReadRun, String> {
+        let is_json = settings.format == Format::Json;
+        let mut folded =
+            (is_json && (settings.by.is_none() || settings.all)).then(FoldedProcesses::default);
+        let points = match settings.format {
+            Format::Csv => KeptPoints::None,
+            Format::Json if settings.output.is_none() => KeptPoints::ForRegions,
+            _ => KeptPoints::All,
+        };
+        let listener = folded.as_mut().map(|folded| folded as &mut dyn Listener);
+        let Request {
+            window, selection, ..
+        } = request(settings);
+        let run = read(
+            input,
+            Request {
+                window,
+                selection,
+                points,
+                listener,
             },
-            listener: if lists_every_process {
-                Some(&mut folded)
-            } else {
-                None
-            },
-            window: request.window,
-            selection: request.selection,
-        },
-    )?;
+        )?;
+        Ok(ReadRun { run, folded })
+    }
+
+    pub fn write_json(self, out: &mut Writer, by: Option<OwnerKind>, printer: &mut Printer) {
+        let summary = match self.folded {
+            Some(_) => Summary::with_every_process(&self.run),
+            None => Summary::of(&self.run),
+        };
+        json::write(
+            out,
+            &summary,
+            by,
+            self.folded.unwrap_or_default(),
+            &mut |piece| printer.add(piece),
+        );
+    }
+}
+
+fn summarise(input: Recordings, settings: &Settings, target: Target<'_>) -> Result<(), Failure> {
+    let (by, all) = (grouping(settings), settings.all);
+    let read = ReadRun::of(input, settings)?;
     if settings.output.is_some() {
         let frame = page::frame(&settings.page, DataSource::Embedded);
-        let data = page::data(
-            &Summary::of(&run),
-            TableOptions {
-                by,
-                all: settings.all,
-            },
-        );
+        let data = page::data(&Summary::of(&read.run), TableOptions { by, all });
         target.write(&[&frame.before_data, &data, frame.after_data])?;
         if target.path.is_none() {
             return Ok(());
         }
     }
-    let summary = if lists_every_process {
-        Summary::with_every_process(&run)
-    } else {
-        Summary::of(&run)
-    };
-    if is_json {
-        return print_json(&summary, by, folded);
+    if settings.format == Format::Json {
+        let mut printer = Printer::default();
+        let mut out = Writer::new(Spacing::Indented);
+        read.write_json(&mut out, by, &mut printer);
+        return printer.finish(&(out.take_text() + "\n"));
     }
     let options = text::Options {
         theme: appearance::theme(settings),
         by,
-        all: settings.all,
+        all,
     };
-    front::print(text::render(&summary, options).as_bytes())
+    front::print(text::render(&Summary::of(&read.run), options).as_bytes())
 }
 
-fn print_json(
-    summary: &Summary<'_>,
-    by: Option<OwnerKind>,
-    folded: FoldedProcesses,
-) -> Result<(), Failure> {
-    let mut text = String::new();
-    let mut result = Ok(());
-    json::render(summary, by, folded, &mut |piece| {
-        if text.len() >= WRITTEN_AT_ONCE {
-            if result.is_ok() {
-                result = front::print(text.as_bytes());
+/// Prints a long text in large pieces, and keeps the first failure.
+#[derive(Default)]
+pub struct Printer {
+    text: String,
+    failure: Option<Failure>,
+}
+
+impl Printer {
+    pub fn add(&mut self, piece: &str) {
+        if self.text.len() >= WRITTEN_AT_ONCE {
+            if self.failure.is_none() {
+                self.failure = front::print(self.text.as_bytes()).err();
             }
-            text.clear();
+            self.text.clear();
         }
-        text += piece;
-    });
-    result.and_then(|()| front::print(text.as_bytes()))
+        self.text += piece;
+    }
+
+    pub fn finish(self, last: &str) -> Result<(), Failure> {
+        self.failure
+            .map_or_else(|| front::print((self.text + last).as_bytes()), Err)
+    }
 }
 
 impl<'a> Target<'a> {
     /// An earlier page can be made again, so a new one replaces it even without `--force`.
-    fn of(settings: &'a Settings, input: &Path) -> Result<Target<'a>, String> {
+    fn of(settings: &'a Settings, input: &Recordings) -> Result<Target<'a>, String> {
         let path = settings
             .output
             .as_deref()
@@ -203,7 +262,11 @@ impl<'a> Target<'a> {
                 if_exists: IfExists::Fail,
             });
         };
-        if existing.canonicalize().ok() == input.canonicalize().ok() {
+        if input
+            .named
+            .iter()
+            .any(|named| named.canonicalize().ok() == existing.canonicalize().ok())
+        {
             return Err(format!(
                 "{} is the recording itself; give the output another name",
                 crate::text::path(existing)

@@ -10,6 +10,7 @@ use crate::os::messages::Message;
 use crate::os::reason;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Plan, Verdicts};
+use crate::recording::listing::Recordings;
 use crate::report::following::Following;
 use crate::view::{json, prometheus};
 use crate::wire::http_server::{self, Request, Response};
@@ -76,7 +77,13 @@ fn follow_recording(settings: &Settings) -> Result<Option<Following>, String> {
     let Some(path) = settings.operands.first() else {
         return Ok(None);
     };
-    let mut following = Following::new(path.into(), &settings.page);
+    let mut following = Following::new(
+        Recordings {
+            named: vec![path.into()],
+            machine: settings.machine.clone(),
+        },
+        &settings.page,
+    );
     following.start()?;
     Ok(Some(following))
 }

@@ -3,25 +3,190 @@
 use super::header::{Header, without_padding};
 use super::reader::sample_line;
 use super::selection::{Coverage, Window};
-use super::{TICKS_A_SECOND, folder, ticks};
+use super::{TICKS_A_SECOND, Ticks, folder, ticks};
+use crate::os::files;
 use crate::os::lines::Lines;
+use crate::text;
+use crate::wire::json_reader::Value;
+use std::collections::BTreeSet;
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-/// The time in a file's name differs from the file's start by this much at most.
-const NAME_ERROR_SECONDS: f64 = 2.0;
+/// A header is looked for in this much of a file's start.
+const HEAD_BYTES: u64 = 16 << 10;
+/// Stands for the name of a machine that had none.
+const UNNAMED: &str = "(unnamed)";
 
-/// The files that can reach into the window, in order of time.
-pub fn paths(path: &Path, window: Window<f64>) -> Result<Vec<PathBuf>, String> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
+/// The files and folders that the user has named.
+#[derive(Clone, Default)]
+pub struct Recordings {
+    pub named: Vec<PathBuf>,
+    /// Only the files of the machine with this name count.
+    pub machine: Option<String>,
+}
+
+/// What the first line of a file says.
+struct Head {
+    header: Header,
+    machine: String,
+}
+
+/// A file, and its first line if that is a header.
+struct Listed {
+    path: PathBuf,
+    head: Option<Head>,
+}
+
+impl Listed {
+    /// In Unix seconds.
+    fn start(&self) -> Option<f64> {
+        Some(self.head.as_ref()?.header.start_unix_seconds())
     }
-    let paths = folder::recordings(path)?;
-    if paths.iter().all(|path| folder::time_of(path).is_some()) {
-        Ok(select_by_name(paths, window))
-    } else {
-        Ok(sort_by_header(paths))
+}
+
+impl Recordings {
+    pub fn at(path: &Path) -> Recordings {
+        Recordings {
+            named: vec![path.into()],
+            machine: None,
+        }
     }
+
+    pub fn check_existence(&self) -> Result<(), String> {
+        for path in &self.named {
+            path.metadata()
+                .map_err(|error| files::failure("read", path, error))?;
+        }
+        Ok(())
+    }
+
+    /// What a message calls them.
+    pub fn name(&self) -> String {
+        let paths = match &self.named[..] {
+            [first, _, _, _, ..] => {
+                format!("{} and {} more", text::path(first), self.named.len() - 1)
+            }
+            all => Vec::from_iter(all.iter().map(|path| text::path(path))).join(", "),
+        };
+        match (&self.machine, self.named.len()) {
+            (Some(machine), _) => format!("the recording of {machine} in {paths}"),
+            (None, 1) => paths,
+            (None, _) => format!("the recording in {paths}"),
+        }
+    }
+
+    /// Whether they are one file or pipe, which is lost altogether if it cannot be read.
+    pub fn is_one_file(&self) -> bool {
+        matches!(&self.named[..], [only] if !only.is_dir())
+    }
+
+    /// The names of the machines that made them, in order.
+    pub fn machines(&self) -> Result<Vec<String>, String> {
+        Ok(machines_of(&self.listed()?))
+    }
+
+    /// The files that can reach into the window, in order of time. Their names do not decide that,
+    /// since a name may have been made after a file whose clock was wrong.
+    pub fn paths(&self, window: Window<f64>) -> Result<Vec<PathBuf>, String> {
+        let mut files = self.listed()?;
+        let machines = machines_of(&files);
+        let all_machines = || machines.join(", ");
+        match &self.machine {
+            Some(wanted)
+                if !machines.is_empty()
+                    && !machines
+                        .iter()
+                        .any(|machine| machine.eq_ignore_ascii_case(wanted)) =>
+            {
+                return Err(format!(
+                    "no recording is of '{}'; the machines are {}",
+                    text::clean(wanted),
+                    all_machines()
+                ));
+            }
+            Some(wanted) => files.retain(|file| {
+                file.head
+                    .as_ref()
+                    .is_none_or(|head| head.machine.eq_ignore_ascii_case(wanted))
+            }),
+            None if machines.len() > 1 => {
+                return Err(format!(
+                    "a page or an export is of one machine; choose it with --machine: {}",
+                    all_machines()
+                ));
+            }
+            None => {}
+        }
+        // Only one recorder's files are known not to overlap.
+        if self.named.len() == 1
+            && files
+                .iter()
+                .all(|file| folder::time_of(&file.path).is_some())
+        {
+            drop_outside(&mut files, window);
+        }
+        Ok(files.into_iter().map(|file| file.path).collect())
+    }
+
+    /// A file that is named twice counts once. One without a header stays behind the file before it.
+    fn listed(&self) -> Result<Vec<Listed>, String> {
+        let mut paths = Vec::new();
+        for named in &self.named {
+            paths.extend(if named.is_dir() {
+                folder::recordings(named)?
+            } else {
+                vec![named.clone()]
+            });
+        }
+        if self.named.len() > 1 {
+            let mut seen = BTreeSet::new();
+            paths.retain(|path| seen.insert(path.canonicalize().unwrap_or(path.clone())));
+        }
+        let mut place = Ticks::MIN;
+        let mut placed = Vec::from_iter(paths.into_iter().map(|path| {
+            let file = Listed {
+                head: head_of(&path),
+                path,
+            };
+            place = file.start().map_or(place, ticks);
+            (place, file)
+        }));
+        placed.sort_by_key(|(place, _)| *place);
+        Ok(placed.into_iter().map(|(_, file)| file).collect())
+    }
+}
+
+fn machines_of(files: &[Listed]) -> Vec<String> {
+    let mut machines = BTreeSet::new();
+    machines.extend(
+        files
+            .iter()
+            .filter_map(|file| Some(&file.head.as_ref()?.machine)),
+    );
+    machines.into_iter().cloned().collect()
+}
+
+/// One file always remains.
+fn drop_outside(files: &mut Vec<Listed>, window: Window<f64>) {
+    // The last file that begins before the window reaches into it.
+    let begins_before = |file: &Listed| {
+        file.start()
+            .zip(window.since)
+            .is_some_and(|(start, since)| start < since)
+    };
+    files.drain(..files.iter().rposition(begins_before).unwrap_or(0));
+    let begins_after = |file: &Listed| {
+        file.start()
+            .zip(window.until)
+            .is_some_and(|(start, until)| start > until)
+    };
+    files.truncate(
+        files
+            .iter()
+            .position(begins_after)
+            .map_or(files.len(), |end| end.max(1)),
+    );
 }
 
 /// `None` if no file begins with a header.
@@ -34,55 +199,37 @@ pub fn coverage(paths: &[PathBuf]) -> Option<Coverage> {
     })
 }
 
-/// Leaves out the files whose names show that they lie outside the window. One always remains.
-fn select_by_name(mut paths: Vec<PathBuf>, window: Window<f64>) -> Vec<PathBuf> {
-    let count_before = |time| paths.partition_point(|path| folder::time_of(path) < Some(time));
-    let first = match window.since {
-        // The last file that begins before the window reaches into it.
-        Some(since) => count_before(since - NAME_ERROR_SECONDS).saturating_sub(1),
-        None => 0,
-    };
-    if let Some(until) = window.until {
-        let end = count_before(until + NAME_ERROR_SECONDS);
-        paths.truncate(end.max(first + 1));
-    }
-    paths.split_off(first)
-}
-
-/// For files whose names do not say when they begin.
-fn sort_by_header(paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    let start_of = |path: &Path| {
-        let header = first_header(path)?;
-        Some(ticks(header.origin.unix_seconds) + header.first_tick)
-    };
-    let mut dated = Vec::from_iter(paths.into_iter().map(|path| (start_of(&path), path)));
-    dated.sort_by_key(|(start, _)| *start);
-    dated.into_iter().map(|(_, path)| path).collect()
-}
-
-fn lines_of(path: &Path) -> Option<Lines> {
+fn lines_of(path: &Path, max_bytes: u64) -> Option<Lines> {
     // Opening a pipe would wait, and reading it would take its lines away.
     let file = path.is_file().then(|| File::open(path))?.ok()?;
-    Some(Lines::new(Box::new(file)))
+    Some(Lines::new(Box::new(file.take(max_bytes))))
 }
 
-fn read_first_header(lines: &mut Lines) -> Option<Header> {
+fn read_head(lines: &mut Lines) -> Option<Head> {
     loop {
-        match lines.next().ok()?? {
-            b"" => {}
-            line => return Header::parse(line).ok()?,
+        let line = lines.next().ok()??;
+        if !line.is_empty() {
+            let machine = Value::parse(without_padding(line))?.get("hostname").name();
+            return Some(Head {
+                header: Header::parse(line).ok()??,
+                machine: machine.unwrap_or(UNNAMED.into()),
+            });
         }
     }
 }
 
+fn head_of(path: &Path) -> Option<Head> {
+    read_head(&mut lines_of(path, HEAD_BYTES)?)
+}
+
 pub fn first_header(path: &Path) -> Option<Header> {
-    read_first_header(&mut lines_of(path)?)
+    head_of(path).map(|head| head.header)
 }
 
 /// In Unix seconds. The whole file is skimmed, since any later header may move the origin.
 fn last_time(path: &Path) -> Option<f64> {
-    let mut lines = lines_of(path)?;
-    let header = read_first_header(&mut lines)?;
+    let mut lines = lines_of(path, u64::MAX)?;
+    let header = read_head(&mut lines)?.header;
     let mut origin = header.origin.unix_seconds;
     let mut time = header.start_unix_seconds();
     while let Ok(Some(line)) = lines.next() {

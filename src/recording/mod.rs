@@ -10,7 +10,7 @@ pub mod folder;
 mod header;
 mod held_file;
 pub mod legacy;
-mod listing;
+pub mod listing;
 pub mod marks;
 mod open_file;
 pub mod probes;

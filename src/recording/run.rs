@@ -108,8 +108,9 @@ impl Run {
 
     /// Whether it is a process, and reaches into the window.
     pub fn shows_process(&self, process: &RecordedProcess) -> bool {
-        let pids = &self.selection.pids;
-        let is_chosen = pids.is_empty() || process.is_recorded || pids.contains(&process.pid);
+        let selection = &self.selection;
+        let is_named = selection.pids.contains(&process.pid) && !selection.chooses_owners();
+        let is_chosen = !selection.chooses_processes() || process.is_recorded || is_named;
         !process.is_vacant
             && is_chosen
             && self.shows(process.start, process.end)
@@ -146,7 +147,7 @@ impl Run {
     /// Whether the report is about some processes, and not about a whole machine.
     pub fn shows_own_processes(&self) -> bool {
         let mut parts = self.shown_parts().iter();
-        !self.selection.pids.is_empty() || parts.any(|part| part.has_own_processes)
+        self.selection.chooses_processes() || parts.any(|part| part.has_own_processes)
     }
 
     /// Whether a stretch of time reaches into the window.

@@ -1,20 +1,43 @@
-//! The part of a recording that `--since`, `--until`, `--gpu` and `--pid` select.
+//! The part of a recording that `--since`, `--until`, `--gpu`, `--pid`, `--user` and `--job` select.
 
 use super::Series;
 use crate::os::clock;
 use crate::time::{Moment, Period, Timestamp};
-use crate::units::{Pid, SECONDS_PER_DAY};
+use crate::units::{Pid, SECONDS_PER_DAY, span};
 
-/// `--gpu` and `--pid`. An empty list leaves all in.
+/// The GPUs and processes that the user has chosen. An empty list leaves all in.
 #[derive(Clone, Default)]
 pub struct Selection {
     /// Indexes or addresses, as typed.
     pub gpus: Vec<String>,
     /// Each stands for its descendants too.
     pub pids: Vec<Pid>,
+    /// Names and ids, as typed.
+    pub users: Vec<String>,
+    pub jobs: Vec<String>,
 }
 
 impl Selection {
+    pub fn chooses_processes(&self) -> bool {
+        !self.pids.is_empty() || self.chooses_owners()
+    }
+
+    pub fn chooses_owners(&self) -> bool {
+        !self.users.is_empty() || !self.jobs.is_empty()
+    }
+
+    pub fn admits_owner(&self, user: Option<&str>, job: Option<&str>) -> bool {
+        let is_among = |typed: &[String], name: Option<&str>| {
+            typed.is_empty()
+                || name
+                    .is_some_and(|name| typed.iter().any(|typed| typed.eq_ignore_ascii_case(name)))
+        };
+        // Some schedulers add their server or a task's number to the job's.
+        let job_number = job.and_then(|job| job.split('.').next());
+        is_among(&self.users, user)
+            && (is_among(&self.jobs, job) || is_among(&self.jobs, job_number))
+    }
+
     pub fn has_gpu_of(&self, series: &Series) -> bool {
         self.gpus.is_empty() || self.gpus.iter().any(|typed| names_gpu_of(typed, series))
     }
@@ -76,6 +99,29 @@ impl Coverage {
         Ok(window)
     }
 
+    /// Otherwise a day's usage would pass for that of the week that was asked for.
+    pub fn describe_shortfall(
+        &self,
+        typed: Window<&Moment>,
+        window: Window<f64>,
+    ) -> Option<String> {
+        /// A live recording ends a moment ago, and a time of day is typed to the minute.
+        const HARMLESS_SECONDS: f64 = 60.0;
+        let since = window.since?;
+        let reaches_now = matches!(typed.since, Some(Moment::Ago(_))).then(clock::unix_seconds);
+        let until = window.until.or(reaches_now).unwrap_or(self.end);
+        let (first, last) = (since.max(self.start), until.min(self.end));
+        ((until - since) - (last - first) > HARMLESS_SECONDS).then(|| {
+            format!(
+                "The recording covers only {} of the {} that were asked for: {} to {}.",
+                span(last - first),
+                span(until - since),
+                self.timestamp(first),
+                self.timestamp(last)
+            )
+        })
+    }
+
     /// A time of day means its first occurrence from `after` on. Without `after`, it means the
     /// occurrence within the recording, or else the one that is nearest to the recording.
     fn resolve(&self, moment: &Moment, after: Option<f64>) -> f64 {
@@ -84,7 +130,12 @@ impl Coverage {
         let now = clock::unix_seconds();
         let period = Period {
             start: self.start,
-            end: self.end,
+            // A file from a clock that was ahead must not move the day.
+            end: if self.start < now {
+                self.end.min(now)
+            } else {
+                self.end
+            },
         };
         let time = moment.unix_seconds(now, period, &utc_offset);
         if !matches!(moment, Moment::OfDay(_)) {
@@ -94,7 +145,7 @@ impl Coverage {
             return after + (time - after).rem_euclid(SECONDS_PER_DAY as f64);
         }
         let next_day = time + SECONDS_PER_DAY as f64;
-        if self.start - time > next_day - self.end {
+        if self.start - time > next_day - period.end {
             next_day
         } else {
             time

@@ -3,6 +3,7 @@
 
 use super::builder::{KeptPoints, Listener, RunBuilder};
 use super::header::Header;
+use super::listing::Recordings;
 use super::open_file::{OpenFile, ReadFile};
 use super::profiler::{self, Importer};
 use super::reader::Reader;
@@ -12,7 +13,7 @@ use super::{OnProgress, earlier, listing, ticks};
 use crate::os::files;
 use crate::text;
 use crate::time::Moment;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 /// How far the reading has got.
@@ -38,7 +39,7 @@ pub struct Request<'a> {
 pub struct RunSource<'a> {
     builder: RunBuilder<'a>,
     pub bytes_read: u64,
-    path: PathBuf,
+    recordings: Recordings,
     importer: Option<Importer>,
     reader: Reader,
     /// The files before the open one, in order.
@@ -51,20 +52,21 @@ pub struct RunSource<'a> {
 }
 
 impl<'a> RunSource<'a> {
-    pub fn open(path: &Path, request: Request<'a>) -> Result<RunSource<'a>, String> {
-        if let Err(error) = path.metadata() {
-            return Err(files::failure("read", path, error));
-        }
+    pub fn open(recordings: Recordings, request: Request<'a>) -> Result<RunSource<'a>, String> {
+        recordings.check_existence()?;
         let window = request.window;
         let mut builder = RunBuilder::new(request.selection, request.points, request.listener);
-        let manifest = profiler::manifest_of(path);
+        let manifest = manifest_among(&recordings);
+        if manifest.is_some() && recordings.named.len() > 1 {
+            return Err("a run of cupti_profiler cannot be read together with others".into());
+        }
         let importer = manifest
             .map(|manifest| Importer::open(manifest, &mut builder))
             .transpose()?;
         let mut source = RunSource {
             builder,
             bytes_read: 0,
-            path: path.into(),
+            recordings,
             importer,
             reader: Reader::default(),
             read_files: Vec::new(),
@@ -87,7 +89,12 @@ impl<'a> RunSource<'a> {
             None => listing::coverage(&self.paths()?),
         };
         let Some(coverage) = coverage else {
-            if self.path.is_file() || self.path.is_dir() {
+            if self
+                .recordings
+                .named
+                .iter()
+                .all(|path| path.is_file() || path.is_dir())
+            {
                 // Reading it will say what is wrong with it.
                 return Ok(());
             }
@@ -95,7 +102,10 @@ impl<'a> RunSource<'a> {
         };
         self.window = coverage
             .select(typed)
-            .map_err(|problem| format!("{} {problem}", text::path(&self.path)))?;
+            .map_err(|problem| format!("{} {problem}", self.recordings.name()))?;
+        if let Some(note) = coverage.describe_shortfall(typed, self.window) {
+            self.builder.run.note(note);
+        }
         let in_ticks = |unix_seconds| ticks(unix_seconds - coverage.origin.unix_seconds);
         self.builder.run.origin = coverage.origin;
         self.builder.run.window = Window {
@@ -104,7 +114,7 @@ impl<'a> RunSource<'a> {
         };
         if self.importer.is_none() {
             let first = self.paths()?.into_iter().next();
-            let mut earlier = listing::paths(&self.path, Window::default())?;
+            let mut earlier = self.recordings.paths(Window::default())?;
             earlier.truncate(
                 earlier
                     .iter()
@@ -118,7 +128,7 @@ impl<'a> RunSource<'a> {
     }
 
     fn paths(&self) -> Result<Vec<PathBuf>, String> {
-        listing::paths(&self.path, self.window)
+        self.recordings.paths(self.window)
     }
 
     pub fn run(&self) -> &Run {
@@ -145,7 +155,7 @@ impl<'a> RunSource<'a> {
             || self.read_files.iter().any(ReadFile::has_changed)
             || self.file.as_ref().is_some_and(OpenFile::is_replaced)
             // An empty folder may have become a profiler's run.
-            || profiler::manifest_of(&self.path).is_some()
+            || manifest_among(&self.recordings).is_some()
     }
 
     /// Reads what has been written since the last call, and finishes the run once its writer has
@@ -213,7 +223,7 @@ impl<'a> RunSource<'a> {
         if let Some(file) = &mut self.file {
             file.is_given_up = true;
         }
-        if !self.path.is_dir() && self.builder.run.extent.is_none() {
+        if self.recordings.is_one_file() && self.builder.run.extent.is_none() {
             return Err(problem);
         }
         self.builder.run.note(format!("Left out: {problem}."));
@@ -316,7 +326,7 @@ impl<'a> RunSource<'a> {
             return Err(self.describe_emptiness());
         }
         if let Some(problem) = self.unmatched_selection() {
-            return Err(format!("{} {problem}", text::path(&self.path)));
+            return Err(format!("{} {problem}", self.recordings.name()));
         }
         Ok(self.builder.run)
     }
@@ -341,12 +351,17 @@ impl<'a> RunSource<'a> {
         {
             return Some(format!("has no process with the PID {pid} in that time"));
         }
-        let has_process = run.selection.pids.is_empty()
+        let has_process = !run.selection.chooses_processes()
             || run
                 .processes
                 .iter()
                 .any(|process| run.shows_process(process));
-        (!has_process).then(|| "has no process with that PID in that time".into())
+        let chosen_by = if run.selection.pids.is_empty() {
+            "of that user or job"
+        } else {
+            "with that PID"
+        };
+        (!has_process).then(|| format!("has no process {chosen_by} in that time"))
     }
 
     fn describe_emptiness(&self) -> String {
@@ -355,7 +370,7 @@ impl<'a> RunSource<'a> {
         } else {
             "no samples"
         };
-        let mut message = format!("{} holds {what}", text::path(&self.path));
+        let mut message = format!("{} holds {what}", self.recordings.name());
         if !self.window.is_unlimited() {
             message += " in that time";
         }
@@ -365,6 +380,13 @@ impl<'a> RunSource<'a> {
         }
         message
     }
+}
+
+fn manifest_among(recordings: &Recordings) -> Option<PathBuf> {
+    recordings
+        .named
+        .iter()
+        .find_map(|path| profiler::manifest_of(path))
 }
 
 fn describe_damage(lines: usize, file: &str) -> Option<String> {

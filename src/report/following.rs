@@ -11,9 +11,9 @@ use crate::recording::Ticks;
 
 use crate::recording::source::{Progress, Request, RunSource};
 
+use crate::recording::listing::Recordings;
 use crate::wire::http_server::Response;
 use crate::wire::json_writer::{With, Writer, compact};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 const REFRESH_EVERY: Duration = Duration::from_millis(250);
@@ -22,7 +22,7 @@ const LONGEST_READ: Duration = Duration::from_millis(1500);
 
 /// A recording that is being served.
 pub struct Following {
-    path: PathBuf,
+    recordings: Recordings,
     pub page: Response,
     /// The error says why the recording cannot be read.
     source: Result<RunSource<'static>, String>,
@@ -47,13 +47,13 @@ struct State {
 }
 
 impl Following {
-    pub fn new(path: PathBuf, options: &page::Options) -> Following {
+    pub fn new(recordings: Recordings, options: &page::Options) -> Following {
         let frame = page::frame(options, DataSource::Server);
         // A page can outlive a server. Revisions start at the current time, so that the next server
         // does not use one that the page has seen already.
         let revision = (crate::os::clock::unix_seconds() * 1000.0) as u64;
         Following {
-            path,
+            recordings,
             page: Response::ok("text/html", frame.before_data + frame.after_data),
             source: Err(String::new()),
             progress: Progress::Complete,
@@ -69,7 +69,12 @@ impl Following {
     /// may yet be written.
     pub fn start(&mut self) -> Result<(), String> {
         self.refresh(None);
-        let has_content = self.path.metadata().is_ok_and(|file| file.len() > 0);
+        let mut files = self
+            .recordings
+            .named
+            .iter()
+            .filter_map(|path| path.metadata().ok());
+        let has_content = files.any(|file| file.len() > 0);
         match &self.source {
             Err(problem) if has_content => Err(problem.clone()),
             _ => Ok(()),
@@ -86,7 +91,7 @@ impl Following {
             self.source = Err(String::new());
             self.state = None;
             self.everything = None;
-            self.source = RunSource::open(&self.path, Request::default());
+            self.source = RunSource::open(self.recordings.clone(), Request::default());
         }
         if let Ok(source) = &mut self.source {
             match source.follow(deadline) {
@@ -134,13 +139,15 @@ impl Following {
         if is_due || self.progress != Progress::Complete {
             self.refresh(Some(Instant::now() + LONGEST_READ));
         }
-        let path = crate::text::path(&self.path);
+        let path = self.recordings.name();
         let source = match (&self.source, self.progress) {
             (Ok(_), Progress::Reading { percent }) => {
                 return waiting(&format!("Reading {path}: {percent}%"));
             }
             (Ok(source), _) if source.run().has_samples() => source,
-            (Err(problem), _) if self.path.exists() => return waiting(problem),
+            (Err(problem), _) if self.recordings.check_existence().is_ok() => {
+                return waiting(problem);
+            }
             _ => return waiting(&format!("Waiting for {path}")),
         };
         let before_tables = query.strip_suffix("&tables");

@@ -11,10 +11,12 @@ use crate::snapshot::event::Event;
 use crate::snapshot::owner::OwnerKind;
 use crate::view::json::preamble;
 use crate::wire::finding_json::event_fields;
-use crate::wire::json_writer::{Spacing, With, Writer, each};
+use crate::wire::json_writer::{With, Writer, each};
 
-/// Gives the document to `print` in pieces. `folded` are listed among the summary's processes.
-pub fn render(
+/// Writes the report of one machine as an object, and gives the text to `print` in pieces. `folded`
+/// are listed among the summary's processes.
+pub fn write(
+    out: &mut Writer,
     summary: &Summary<'_>,
     by: Option<OwnerKind>,
     folded: FoldedProcesses,
@@ -24,7 +26,7 @@ pub fn render(
     let mut notes = summary.notes.clone();
     let usage = by.map(|kind| Usage::of(run, kind));
     if let Some(usage) = &usage {
-        notes.extend(usage.limitations(run).into_iter().map(String::from));
+        notes.extend(usage.limitations.iter().copied().map(String::from));
     }
     let own = summary.cost.map(|cost| {
         With(move |out: &mut Writer| {
@@ -54,7 +56,6 @@ pub fn render(
     let findings = each(summary.events.iter(), |out, event| {
         write_event(out, run, event)
     });
-    let mut out = Writer::new(Spacing::Indented);
     out.object_with(|out| {
         preamble(out);
         out.fields(&[
@@ -81,15 +82,30 @@ pub fn render(
         });
         out.fields(&[("marks", &marks), ("findings", &findings)]);
         if let Some(usage) = &usage {
-            out.field(
-                "groups",
-                &each(usage.rows.iter(), |out, row| {
-                    write_group(out, run, usage.kind, row)
-                }),
-            );
+            write_groups(out, usage);
         }
     });
-    print(&(out.take_text() + "\n"));
+}
+
+/// The keys that follow `machines` in a report of several.
+pub fn write_sum(out: &mut Writer, usage: Option<&Usage>, notes: &[String]) {
+    let limitations = usage.iter().flat_map(|usage| &usage.limitations);
+    out.field(
+        "notes",
+        &Vec::from_iter(notes.iter().map(String::as_str).chain(limitations.copied())),
+    );
+    if let Some(usage) = usage {
+        write_groups(out, usage);
+    }
+}
+
+fn write_groups(out: &mut Writer, usage: &Usage) {
+    out.field(
+        "groups",
+        &each(usage.rows.iter(), |out, row| {
+            write_group(out, usage.kind, row)
+        }),
+    );
 }
 
 fn write_cost(out: &mut Writer, cost: Cost) {
@@ -101,11 +117,12 @@ fn write_cost(out: &mut Writer, cost: Cost) {
     ]);
 }
 
-fn write_group(out: &mut Writer, run: &Run, kind: OwnerKind, row: &UsageRow) {
+fn write_group(out: &mut Writer, kind: OwnerKind, row: &UsageRow) {
     out.object(&[
         ("by", &kind.name()),
         ("name", &row.name),
-        ("gpus", &row.addresses(run)),
+        ("users", &row.users),
+        ("gpus", &row.addresses()),
         ("held_gpu_seconds", &row.time.map(|time| time.held_seconds)),
         (
             "busy_gpu_seconds",

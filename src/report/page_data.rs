@@ -251,7 +251,7 @@ fn write_tables(out: &mut Writer, summary: &Summary<'_>, options: TableOptions) 
     let usage = Usage::of(summary.run, options.by.unwrap_or(OwnerKind::User));
     let tables = [
         ("run", tables::own_run(summary).unwrap_or_default()),
-        ("usage", tables::usage(summary, &usage)),
+        ("usage", tables::usage(&usage)),
         ("processes", tables::processes(summary, most(TOP_PROCESSES))),
         ("marks", tables::marks(summary, most(MAX_MARKS))),
     ];

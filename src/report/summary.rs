@@ -359,7 +359,7 @@ fn is_chosen(run: &Run, event: &Event) -> bool {
         || run.accounts.gpu_of(event).is_some();
     let is_chosen_process = |pid| {
         let mut processes = run.processes.iter();
-        run.selection.pids.is_empty()
+        !run.selection.chooses_processes()
             || processes.any(|process| process.pid == pid && run.shows_process(process))
     };
     is_of_chosen_gpu && event.finding.pid.is_none_or(is_chosen_process)

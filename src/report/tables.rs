@@ -2,13 +2,12 @@
 
 use super::cost::Cost;
 use super::summary::{ProcessSummary, SeriesSummary, Summary};
-use super::usage::{Usage, UsageRow};
+use super::usage::{GpuName, Usage, UsageRow};
 use crate::recording::legacy::Lack;
 use crate::recording::{Ticks, Totals};
 use crate::snapshot::activity::Counted;
 use crate::snapshot::panel::{Metric, Unit};
 use crate::snapshot::progress::Verdict;
-use crate::snapshot::shares::GpuTime;
 use crate::text::counted;
 use crate::units::{Bytes, SECONDS_PER_HOUR, span};
 use crate::view::table::ALWAYS_SHOWN;
@@ -196,9 +195,10 @@ pub fn gpus(summary: &Summary<'_>) -> Table {
     table
 }
 
-pub fn usage(summary: &Summary<'_>, usage: &Usage) -> Table {
+pub fn usage(usage: &Usage) -> Table {
     let headings = [
         Heading::text("NAME", ALWAYS_SHOWN),
+        Heading::text("USER", 1),
         Heading::text("GPUS", 5),
         Heading::figure("HELD", ALWAYS_SHOWN),
         Heading::figure("BUSY", 2),
@@ -222,10 +222,12 @@ pub fn usage(summary: &Summary<'_>, usage: &Usage) -> Table {
             format!("{:.decimals$}", seconds / SECONDS_PER_HOUR as f64)
         })
     };
-    let cells = |name: String, gpus: String, time: Option<GpuTime>, peak_memory| {
+    let cells = |name: String, row: &UsageRow| {
+        let time = row.time;
         vec![
             name,
-            gpus,
+            row.users.join(","),
+            gpu_numbers(row),
             hours(time.map(|time| time.held_seconds)),
             hours(time.and_then(|time| time.busy_seconds)),
             hours(
@@ -237,26 +239,20 @@ pub fn usage(summary: &Summary<'_>, usage: &Usage) -> Table {
                     .map(|share| share * 100.0),
             ),
             energy(time.and_then(|time| time.joules)),
-            size(peak_memory),
+            size(row.peak_memory),
         ]
     };
     for row in &usage.rows {
-        table.rows.push(cells(
-            marked_name(summary, row),
-            gpu_numbers(summary, row),
-            row.time,
-            row.peak_memory,
-        ));
+        table.rows.push(cells(marked_name(usage, row), row));
     }
     if usage.rows.is_empty() {
         return table;
     }
-    table.rows.push(cells(
-        "total".into(),
-        String::new(),
-        Some(usage.machine),
-        None,
-    ));
+    let total = UsageRow {
+        time: Some(usage.machine),
+        ..UsageRow::default()
+    };
+    table.rows.push(cells("total".into(), &total));
     for (way, mark) in SPLIT_MARKS {
         if usage.rows.iter().any(|row| row.split_by.contains(&way)) {
             table.remarks.push(format!(
@@ -266,16 +262,15 @@ pub fn usage(summary: &Summary<'_>, usage: &Usage) -> Table {
     }
     table
         .remarks
-        .extend(usage.limitations(summary.run).into_iter().map(String::from));
+        .extend(usage.limitations.iter().copied().map(String::from));
     table
 }
 
 const SPLIT_MARKS: [(&str, &str); 2] = [("load", "*"), ("memory", "~")];
 
-fn marked_name(summary: &Summary<'_>, row: &UsageRow) -> String {
-    let is_placed = summary.run.lack != Some(Lack::HolderGpus);
+fn marked_name(usage: &Usage, row: &UsageRow) -> String {
     let Some(name) = &row.name else {
-        return if is_placed {
+        return if usage.is_placed {
             "(nobody)"
         } else {
             "(nobody, or not recorded)"
@@ -288,12 +283,22 @@ fn marked_name(summary: &Summary<'_>, row: &UsageRow) -> String {
     String::from_iter(marks.map(|&(_, mark)| mark)) + name
 }
 
-fn gpu_numbers(summary: &Summary<'_>, row: &UsageRow) -> String {
-    let labels = row
-        .gpus
-        .iter()
-        .map(|&gpu| summary.run.accounts.gpus[gpu].label.as_str());
-    Vec::from_iter(labels.map(|label| label.trim_start_matches("GPU "))).join(",")
+/// Such as `0,1`, or `node1:0,1 node2:3`.
+fn gpu_numbers(row: &UsageRow) -> String {
+    let of_machine = |gpus: &[GpuName]| {
+        let numbers =
+            Vec::from_iter(gpus.iter().map(|gpu| gpu.label.trim_start_matches("GPU "))).join(",");
+        gpus[0]
+            .machine
+            .as_ref()
+            .map_or(numbers.clone(), |machine| format!("{machine}:{numbers}"))
+    };
+    Vec::from_iter(
+        row.gpus
+            .chunk_by(|one, next| one.machine == next.machine)
+            .map(of_machine),
+    )
+    .join(" ")
 }
 
 pub fn processes(summary: &Summary<'_>, max_rows: usize) -> Table {

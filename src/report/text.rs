@@ -39,11 +39,7 @@ pub struct Options {
 
 pub fn render(summary: &Summary<'_>, options: Options) -> String {
     let room = options.theme.layout_width();
-    let mut lines = wrap(&summary.title(), Style::Bold, room);
-    lines.extend(wrap(&summary.subtitle(), Style::Plain, room));
-    for note in &summary.notes_for_people() {
-        lines.extend(marked(Severity::Info, note, room));
-    }
+    let mut lines = heading(summary, room);
     for table in tables_of(summary, options) {
         add_section(&mut lines, &table.title, draw(&table, room));
     }
@@ -51,8 +47,44 @@ pub fn render(summary: &Summary<'_>, options: Options) -> String {
         add_section(&mut lines, "Events", events(summary, options.all, room));
     }
 
+    painted(lines, options.theme)
+}
+
+fn heading(summary: &Summary<'_>, room: usize) -> Vec<Line> {
+    let mut lines = wrap(&summary.title(), Style::Bold, room);
+    lines.extend(wrap(&summary.subtitle(), Style::Plain, room));
+    for note in &summary.notes_for_people() {
+        lines.extend(marked(Severity::Info, note, room));
+    }
+    lines
+}
+
+/// What a sum over machines says of each: the time that it covers, and its notes.
+pub fn render_heading(summary: &Summary<'_>, theme: Theme) -> String {
+    painted(heading(summary, theme.layout_width()), theme)
+}
+
+/// The end of a report of several machines.
+pub fn render_sum(usage: Option<&Usage>, notes: &[String], theme: Theme) -> String {
+    let room = theme.layout_width();
+    let mut lines = Vec::from_iter(
+        notes
+            .iter()
+            .flat_map(|note| marked(Severity::Warning, note, room)),
+    );
+    if let Some(table) = usage.map(tables::usage) {
+        add_section(
+            &mut lines,
+            &format!("{}, on all machines", table.title),
+            draw(&table, room),
+        );
+    }
+    painted(lines, theme)
+}
+
+fn painted(lines: Vec<Line>, theme: Theme) -> String {
     let mut text = String::new();
-    for line in options.theme.paint(lines).lines() {
+    for line in theme.paint(lines).lines() {
         text += line.trim_end();
         text += "\n";
     }
@@ -62,7 +94,7 @@ pub fn render(summary: &Summary<'_>, options: Options) -> String {
 fn tables_of(summary: &Summary<'_>, options: Options) -> Vec<Table> {
     let mut tables = Vec::new();
     if let Some(kind) = options.by {
-        tables.push(tables::usage(summary, &Usage::of(summary.run, kind)));
+        tables.push(tables::usage(&Usage::of(summary.run, kind)));
         if !options.all {
             return tables;
         }

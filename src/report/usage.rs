@@ -13,12 +13,24 @@ use std::cmp::Reverse;
 /// Less than this is left of a GPU's time by rounding.
 const MIN_SECONDS: f64 = 0.001;
 
+/// What a GPU is called.
+#[derive(Clone)]
+pub struct GpuName {
+    /// `None` in a report of one machine.
+    pub machine: Option<String>,
+    pub label: String,
+    /// For a GPU without one, its label stands in.
+    pub address: String,
+}
+
 /// What one owner has had of the GPUs.
+#[derive(Clone, Default)]
 pub struct UsageRow {
     /// `None` for the time that nobody is known to have held.
     pub name: Option<String>,
-    /// Positions among the run's GPUs.
-    pub gpus: Vec<usize>,
+    pub gpus: Vec<GpuName>,
+    /// Those of a job.
+    pub users: Vec<String>,
     /// `None` where the recording does not say which GPUs it held.
     pub time: Option<GpuTime>,
     pub peak_memory: Option<Bytes>,
@@ -27,10 +39,32 @@ pub struct UsageRow {
 }
 
 impl UsageRow {
-    /// For a GPU without one, its label stands in.
-    pub fn addresses<'a>(&self, run: &'a Run) -> Vec<&'a str> {
-        let gpus = self.gpus.iter().map(|&gpu| &run.accounts.gpus[gpu]);
-        Vec::from_iter(gpus.map(|gpu| gpu.address.as_deref().unwrap_or(&gpu.label)))
+    /// Among several machines, each has its machine's name and a `/` in front.
+    pub fn addresses(&self) -> Vec<String> {
+        let address = |gpu: &GpuName| match &gpu.machine {
+            Some(machine) => format!("{machine}/{}", gpu.address),
+            None => gpu.address.clone(),
+        };
+        self.gpus.iter().map(address).collect()
+    }
+
+    /// Peaks on two machines may lie at different times, so they do not add up.
+    fn add(&mut self, other: UsageRow) {
+        self.gpus.extend(other.gpus);
+        add_new(&mut self.users, other.users);
+        add_new(&mut self.split_by, other.split_by);
+        self.peak_memory = self.peak_memory.max(other.peak_memory);
+        if let Some(time) = other.time {
+            self.time.get_or_insert_default().add(time, 1.0);
+        }
+    }
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
     }
 }
 
@@ -41,6 +75,10 @@ pub struct Usage {
     pub rows: Vec<UsageRow>,
     /// The rows add up to this.
     pub machine: GpuTime,
+    /// The recording says which GPU each process held.
+    pub is_placed: bool,
+    /// What the figures leave out.
+    pub limitations: Vec<&'static str>,
 }
 
 impl Usage {
@@ -49,15 +87,6 @@ impl Usage {
         groups.retain(|group| {
             group.kind == kind && (group.time.held_seconds > 0.0 || group.peak_memory() > 0.0)
         });
-        groups.sort_by_key(|group| {
-            let time = group.time;
-            Reverse((
-                time.idle_seconds.map(ticks),
-                ticks(time.held_seconds),
-                group.peak_memory() as u64,
-            ))
-        });
-
         let machine = time_of_machine(run, &gpus);
         let mut rest = machine;
         for group in &groups {
@@ -66,24 +95,64 @@ impl Usage {
         let mut rows = Vec::from_iter(groups.into_iter().map(|group| row_of(run, group)));
         if !run.accounts.gpus.is_empty() {
             rows.push(UsageRow {
-                name: None,
-                gpus: Vec::new(),
                 time: Some(without_rounding_errors(rest)),
-                peak_memory: None,
-                split_by: Vec::new(),
+                ..UsageRow::default()
             });
         }
-        Usage {
+        let mut usage = Usage {
             kind,
             rows,
             machine,
+            is_placed: run.lack != Some(Lack::HolderGpus),
+            limitations: Usage::limitations(run, machine),
+        };
+        usage.sort();
+        usage
+    }
+
+    /// For a sum over machines, to which none has been added yet.
+    pub fn empty(kind: OwnerKind) -> Usage {
+        Usage {
+            kind,
+            rows: Vec::new(),
+            machine: GpuTime::default(),
+            is_placed: true,
+            limitations: vec!["Peak memory is the highest on one machine."],
         }
     }
 
-    /// What the figures leave out.
-    pub fn limitations(&self, run: &Run) -> Vec<&'static str> {
+    /// Adds the rows of another machine to those of the same names.
+    pub fn add(&mut self, machine: &str, other: Usage) {
+        for mut row in other.rows {
+            row.gpus
+                .iter_mut()
+                .for_each(|gpu| gpu.machine = Some(machine.into()));
+            match self.rows.iter_mut().find(|known| known.name == row.name) {
+                Some(known) => known.add(row),
+                None => self.rows.push(row),
+            }
+        }
+        self.machine.add(other.machine, 1.0);
+        self.is_placed &= other.is_placed;
+        add_new(&mut self.limitations, other.limitations);
+        self.sort();
+    }
+
+    fn sort(&mut self) {
+        self.rows.sort_by_key(|row| {
+            let time = row.time.unwrap_or_default();
+            Reverse((
+                row.name.is_some(),
+                time.idle_seconds.map(ticks),
+                ticks(time.held_seconds),
+                row.peak_memory,
+            ))
+        });
+    }
+
+    fn limitations(run: &Run, machine: GpuTime) -> Vec<&'static str> {
         let mut notes = Vec::from_iter(run.lack.map(Lack::usage_note));
-        if self.machine.rated_seconds() < self.machine.held_seconds * 0.98 {
+        if machine.rated_seconds() < machine.held_seconds * 0.98 {
             notes.push(
                 "For some of this time a GPU's load is not known. That counts as held, \
                  and neither as busy nor as idle.",
@@ -97,6 +166,14 @@ impl Usage {
             );
         }
         notes
+    }
+}
+
+fn name_of(gpu: &GpuAccount) -> GpuName {
+    GpuName {
+        machine: None,
+        label: gpu.label.clone(),
+        address: gpu.address.clone().unwrap_or(gpu.label.clone()),
     }
 }
 
@@ -120,7 +197,12 @@ fn row_of(run: &Run, mut group: Group) -> UsageRow {
     };
     UsageRow {
         name: Some(group.name.unwrap_or(no_owner)),
-        gpus: group.gpus,
+        gpus: group
+            .gpus
+            .iter()
+            .map(|&gpu| name_of(&run.accounts.gpus[gpu]))
+            .collect(),
+        users: group.users,
         time: Some(group.time).filter(|time| time.held_seconds > 0.0),
         peak_memory,
         split_by,

@@ -46,6 +46,7 @@ mod record_command;
 mod record_events;
 mod report;
 mod report_export;
+mod report_machines;
 mod report_own_run;
 mod report_usage;
 mod servers;

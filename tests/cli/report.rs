@@ -75,12 +75,12 @@ fn a_window_is_typed_in_any_of_its_forms() {
         assert_eq!(outside.status, 1);
         assert_contains(outside.err, "it covers 2026-12-25T03:00:00");
     }
-    assert_eq!(
-        report(&path, "--json --since 02:50 --until 03:10")
-            .ok()
-            .json(),
-        summary(&path)
-    );
+    let mut wider = report(&path, "--json --since 02:50 --until 03:10")
+        .ok()
+        .json();
+    let notes = std::mem::replace(&mut wider["notes"], json!([]));
+    assert_contains(notes.to_string(), "covers only");
+    assert_eq!(wider, summary(&path));
 }
 
 #[test]

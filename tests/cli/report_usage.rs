@@ -55,8 +55,8 @@ fn a_shared_card_is_split_by_load_or_else_by_memory() {
 fn the_table_marks_shares_and_adds_up_to_the_machine() {
     let text = shared_cards().words("--by job");
     for part in [
-        "~(no job) 1 0.0104 0.0000 100% 1.04 Wh 3.0 GiB\n",
-        "*2 0 0.0069 0.0056 20% 2.78 Wh 9.0 GiB\n",
+        "~(no job) carol 1 0.0104 0.0000 100% 1.04 Wh 3.0 GiB\n",
+        "*2 bob 0 0.0069 0.0056 20% 2.78 Wh 9.0 GiB\n",
         "(nobody) 0.0139 0.0000 100% 1.39 Wh\n",
         "total 0.0556 0.0222 60% 13.89 Wh\n",
         "split by load",
@@ -89,7 +89,7 @@ fn usage_goes_out_as_csv() {
     assert!(rows[0].starts_with("by,name,gpus,held_gpu_seconds,busy_gpu_seconds,"));
     assert_eq!(
         rows[1],
-        "user,carol,0000:02:00.0,37.5,0,1,3750,3221225472,memory,0"
+        "user,carol,0000:02:00.0,37.5,0,1,3750,3221225472,memory,0,"
     );
 }
 

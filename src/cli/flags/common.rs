@@ -67,8 +67,14 @@ pub static FLAGS: &[Flag] = &[
         |settings, value| choose_owners(settings, OwnerKind::User, &value),
     ),
     flag(
+        "--user NAME",
+        &[Report],
+        "Only this user's processes; repeatable",
+        |settings, value| choose_owners(settings, OwnerKind::User, &value),
+    ),
+    flag(
         "--job ID",
-        &[Snapshot, Ps, Why],
+        &[Snapshot, Ps, Why, Report],
         "Only this job's processes; repeatable",
         |settings, value| choose_owners(settings, OwnerKind::Job, &value),
     ),

@@ -117,6 +117,12 @@ pub static FLAGS: &[Flag] = &[
         },
     ),
     flag(
+        "--machine NAME",
+        &[Report, Serve],
+        "Only the recordings of this machine",
+        |settings, value| set(&mut settings.machine, value.text()),
+    ),
+    flag(
         "--all",
         &[Report],
         "Every figure, process, mark and event",

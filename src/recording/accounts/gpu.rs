@@ -123,6 +123,8 @@ pub struct Group {
     pub name: Option<String>,
     /// Positions among the run's GPUs, in the order in which it took them.
     pub gpus: Vec<usize>,
+    /// Of a job: whose it is. It is empty for other kinds.
+    pub users: Vec<String>,
     pub time: GpuTime,
     /// For how long it had a share of a card that another group held too.
     pub seconds_split_by_load: f64,
@@ -138,6 +140,7 @@ impl Group {
             kind,
             name,
             gpus: Vec::new(),
+            users: Vec::new(),
             time: GpuTime::default(),
             seconds_split_by_load: 0.0,
             seconds_split_by_memory: 0.0,

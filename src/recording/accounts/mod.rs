@@ -304,21 +304,33 @@ impl Accounts {
 
     /// With only some processes chosen, all others are one group.
     fn groups_of(&mut self, holder: Change) -> [usize; OwnerKind::ALL.len()] {
-        let is_other = !self.selection.pids.is_empty() && !holder.is_recorded;
+        let is_other = self.selection.chooses_processes() && !holder.is_recorded;
         std::array::from_fn(|position| {
             let kind = OwnerKind::ALL[position];
-            let name = match &self.series[holder.series].owners {
+            let owners = self.series[holder.series]
+                .owners
+                .as_ref()
+                .filter(|_| !is_other);
+            let name = match owners {
                 _ if is_other => Some("(other processes)".into()),
                 Some(owners) => owners.get(kind).cloned(),
                 None => None,
             };
-            *self
+            let group = *self
                 .group_positions
                 .entry((position, name.clone()))
                 .or_insert_with(|| {
                     self.groups.push(Group::new(kind, name));
                     self.groups.len() - 1
-                })
+                });
+            let users = &mut self.groups[group].users;
+            if kind == OwnerKind::Job
+                && let Some(user) = owners.and_then(|owners| owners.get(OwnerKind::User))
+                && !users.contains(user)
+            {
+                users.push(user.clone());
+            }
+            group
         })
     }
 

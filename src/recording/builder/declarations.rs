@@ -76,11 +76,18 @@ impl RunBuilder<'_> {
         process.knows_io |= declared.knows_io;
         process.is_tracked = true;
         process.rank = declared.rank.or(process.rank);
-        let is_recorded = self
-            .family
-            .admits(process.pid, process.parent)
-            .or(declared.is_recorded);
-        process.is_recorded |= is_recorded == Some(true);
+        let selection = &self.run.selection;
+        let is_of_family = self.family.admits(process.pid, process.parent);
+        process.is_recorded |= if selection.chooses_processes() {
+            // The key `owner` names a job in this way.
+            let job = process
+                .owner
+                .as_ref()
+                .and_then(|owner| owner.strip_prefix("job "));
+            is_of_family != Some(false) && selection.admits_owner(process.user.as_deref(), job)
+        } else {
+            declared.is_recorded == Some(true)
+        };
         self.presence.declare_process(process);
         self.account_again_for(position, declared.at);
     }
@@ -115,7 +122,7 @@ impl RunBuilder<'_> {
             self.describe_holder(process, holder);
         }
         let run = &mut self.run;
-        let sums_rss = !run.selection.pids.is_empty()
+        let sums_rss = run.selection.chooses_processes()
             || run.parts.last().is_some_and(|part| part.has_own_processes);
         let owners = declared.holder.map(|holder| holder.owners);
         if let (Some(feed), Some(process), Some(_)) = (&mut self.feed, process, &owners) {
@@ -157,7 +164,8 @@ impl RunBuilder<'_> {
             if let Some(name) = name {
                 process.rename(now, name);
             }
-            process.is_recorded |= self.family.admits(id.pid, process.parent) == Some(true);
+            let is_of_family = self.family.admits(id.pid, process.parent) == Some(true);
+            process.is_recorded |= is_of_family && !self.run.selection.chooses_owners();
             self.presence.declare_process(process);
         }
         position
@@ -170,6 +178,16 @@ impl RunBuilder<'_> {
         if !process.is_tracked {
             process.user = holder.owners.get(OwnerKind::User).cloned();
             process.owner.clone_from(&holder.owner);
+        }
+        let selection = &self.run.selection;
+        let name = |kind| holder.owners.get(kind).map(String::as_str);
+        if selection.chooses_owners()
+            && !process.is_recorded
+            && selection.admits_owner(name(OwnerKind::User), name(OwnerKind::Job))
+            && self.family.admits(process.pid, process.parent) != Some(false)
+        {
+            process.is_recorded = true;
+            self.account_again_for(position, self.run.latest());
         }
     }
 }

@@ -67,15 +67,15 @@ impl Csv {
 }
 
 /// With `--by`. The columns are the keys of the JSON.
-pub fn usage(run: &Run, usage: &Usage) -> String {
+pub fn usage(usage: &Usage) -> String {
     let mut text = String::from(
         "by,name,gpus,held_gpu_seconds,busy_gpu_seconds,idle_share,energy_joules,\
-         peak_gpu_memory,split_by,stuck_gpu_seconds\n",
+         peak_gpu_memory,split_by,stuck_gpu_seconds,users\n",
     );
     for row in &usage.rows {
         text += usage.kind.name();
         add_name(&mut text, row.name.as_deref().unwrap_or_default());
-        add_name(&mut text, &row.addresses(run).join(" "));
+        add_name(&mut text, &row.addresses().join(" "));
         for figure in [
             row.time.map(|time| time.held_seconds),
             row.time.and_then(|time| time.busy_seconds),
@@ -87,6 +87,7 @@ pub fn usage(run: &Run, usage: &Usage) -> String {
         }
         add_name(&mut text, &row.split_by.join(" "));
         add_number(&mut text, row.time.map(|time| time.stuck_seconds));
+        add_name(&mut text, &row.users.join(" "));
         text += "\n";
     }
     text
