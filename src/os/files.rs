@@ -5,6 +5,7 @@ use super::signals::{self, Signal};
 use crate::text;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{Error, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -67,7 +68,7 @@ pub fn write_whole(path: &Path, if_exists: IfExists, parts: &[&[u8]]) -> Result<
 }
 
 /// A file under a hidden name, beside the place that it is meant for. It is deleted unless it is
-/// published.
+/// published, also when a signal ends gpuwho.
 pub struct Draft {
     hidden: PathBuf,
     target: PathBuf,
@@ -81,6 +82,9 @@ impl Draft {
         let microseconds = (super::clock::unix_seconds() * 1e6) as u64;
         let name = format!(".gpuwho-{}-{microseconds}.part", std::process::id());
         let hidden = target.with_file_name(name);
+        if let Ok(path) = CString::new(hidden.as_os_str().as_encoded_bytes()) {
+            signals::remove_if_ended(path);
+        }
         let file = open_new(&hidden).map_err(|error| failure("create", target, error))?;
         let draft = Draft {
             hidden,

@@ -5,11 +5,11 @@ use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use rustix::pipe::{PipeFlags, pipe_with};
 pub use rustix::process::Signal;
 use rustix::process::{self, DumpableBehavior};
-use std::ffi::c_int;
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64};
 use std::time::Duration;
 
 /// The signals that ask a program to end.
@@ -50,6 +50,7 @@ struct Action {
 
 unsafe extern "C" {
     safe fn __libc_current_sigrtmin() -> c_int;
+    fn _exit(status: c_int) -> !;
     fn sigaction(signal: c_int, action: *const Action, old: *mut Action) -> c_int;
     fn sigprocmask(how: c_int, set: *const SignalSet, old: *mut SignalSet) -> c_int;
     fn sigtimedwait(set: *const SignalSet, info: *mut Info, timeout: *const Timespec) -> c_int;
@@ -66,6 +67,8 @@ static CHANGED: AtomicU64 = AtomicU64::new(0);
 static IGNORED_AT_START: AtomicU64 = AtomicU64::new(0);
 /// Set when gpuwho first changes the mask.
 static BLOCKED_AT_START: OnceLock<u64> = OnceLock::new();
+/// The path that was last given to [`remove_if_ended`].
+static UNFINISHED_FILE: AtomicPtr<c_char> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Real-time signals have no names, but a command may use them.
 pub fn numbered(number: c_int) -> Option<Signal> {
@@ -139,10 +142,34 @@ extern "C" fn on_signal(number: c_int, info: *const Info, _context: usize) {
     }
 }
 
+extern "C" fn remove_and_end(number: c_int) {
+    // SAFETY: the path is stored before this handler is installed, and is never freed.
+    let path = unsafe { CStr::from_ptr(UNFINISHED_FILE.load(Relaxed)) };
+    let _ = rustix::fs::unlink(path);
+    if let Some(signal) = numbered(number) {
+        die_by(signal);
+        // SAFETY: it ends the process, and may be called in a handler.
+        unsafe { _exit(exit_status(signal).into()) };
+    }
+}
+
+/// Deletes the file at `path`, if there is one, when one of the [`ENDING`] signals ends gpuwho.
+/// A signal that is caught or ignored stays so.
+pub fn remove_if_ended(path: CString) {
+    let _blocked = block_all();
+    UNFINISHED_FILE.store(path.into_raw(), Relaxed);
+    for signal in ENDING {
+        let before = install(signal, remove_and_end as *const () as usize);
+        if before != DEFAULT {
+            install(signal, before);
+        }
+    }
+}
+
 /// Returns the previous handler. There is no `SA_RESTART`, so a signal ends a blocked write.
 fn install(signal: Signal, handler: usize) -> usize {
     let mut old = Action::default();
-    // SAFETY: both pointers are valid, and `on_signal` makes only async-signal-safe calls.
+    // SAFETY: both pointers are valid, and the handlers make only async-signal-safe calls.
     unsafe {
         sigaction(
             signal.as_raw(),

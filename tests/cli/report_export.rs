@@ -140,3 +140,25 @@ fn an_export_of_one_gpu_has_its_events_and_its_holders_steady_values() {
     assert_lacks(&trace, "GPU 0 has stalled.");
     assert_contains(&trace, "no data: gpu-load");
 }
+
+#[test]
+fn an_interrupted_export_leaves_no_file() {
+    use rustix::process::Signal;
+    use std::os::unix::process::ExitStatusExt;
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+        let machine = Machine::empty();
+        machine.write("out/older.csv", "precious");
+        let files = || std::fs::read_dir(machine.path("out")).unwrap().count();
+        // It waits for the rest of its input.
+        let mut command = gpuwho("report /dev/stdin --force -o out/older.csv");
+        command.stdin(std::process::Stdio::piped());
+        command.inheriting(signal, SignalState::Default);
+        let mut export = command.current_dir(machine.root()).background();
+        wait_until("the hidden file", || files() == 2);
+        export.signal(signal);
+        assert_eq!(export.ending().signal(), Some(signal.as_raw()));
+        assert_eq!(files(), 1);
+        let older = std::fs::read_to_string(machine.path("out/older.csv"));
+        assert_eq!(older.unwrap(), "precious");
+    }
+}
