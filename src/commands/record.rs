@@ -109,6 +109,10 @@ fn with_command(job: Job<'_>, recording: &Recording<'_>) -> Outcome {
         return Ok(launch::cannot_run(program, ErrorKind::NotFound.into()));
     }
     let target = recording.target;
+    if target.is_dir() {
+        // The worker would refuse too, but then the command would run unrecorded.
+        folder::FolderLock::take(target, None)?;
+    }
     let replaced = match recording.if_exists {
         IfExists::Replace => Replaced::set_aside(target),
         // This is a mistake on the command line, and the job may be one that has run already.

@@ -2,10 +2,19 @@
 
 use crate::os::files;
 use crate::time::Timestamp;
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::Errno;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const PREFIX: &str = "gpuwho-";
 const SUFFIX: &str = ".gpuwho";
+/// A recorder begins a new file after this time at the latest.
+pub const LONGEST_FILE_SECONDS: f64 = 3600.0;
+/// A recorder that was killed takes a moment to go, and a reader holds a lock for a moment.
+const LOCK_TRIES: usize = 20;
+const BETWEEN_LOCK_TRIES: Duration = Duration::from_millis(25);
 
 /// The name of a file that begins at this time, such as `gpuwho-20261225T030405Z.gpuwho`.
 /// It is in UTC, so that names sort by time even if the time zone changes.
@@ -55,6 +64,40 @@ pub fn own_recordings(folder: &Path) -> Result<Vec<PathBuf>, String> {
     let mut paths = recordings(folder)?;
     paths.retain(|path| time_of(path).is_some());
     Ok(paths)
+}
+
+/// Keeps other recorders out of a folder, since each would delete the other's files.
+pub struct FolderLock {
+    _folder: Option<File>,
+}
+
+impl FolderLock {
+    /// Fails only if another recorder is there. `own` is the file that the caller is writing.
+    pub fn take(folder: &Path, own: Option<&Path>) -> Result<FolderLock, String> {
+        let opened = File::open(folder).ok();
+        // A network file system keeps a folder's lock to one machine, but not that of a file. The
+        // first release locks only its file, too.
+        let newest = own_recordings(folder).unwrap_or_default().pop();
+        let newest = newest.filter(|path| Some(path.as_path()) != own && !path.is_symlink());
+        let newest = newest.and_then(|path| File::options().append(true).open(path).ok());
+        if !opened.iter().chain(&newest).all(can_lock) {
+            return Err(format!(
+                "another recorder is writing to {}; give each its own folder",
+                crate::text::path(folder)
+            ));
+        }
+        Ok(FolderLock { _folder: opened })
+    }
+}
+
+/// A file system without locks must do without them.
+fn can_lock(file: &File) -> bool {
+    (0..LOCK_TRIES).any(|attempt| {
+        if attempt > 0 {
+            std::thread::sleep(BETWEEN_LOCK_TRIES);
+        }
+        flock(file, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK)
+    })
 }
 
 #[cfg(test)]

@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 
 /// A header is looked for in this much of a file's start.
 const HEAD_BYTES: u64 = 16 << 10;
+/// No file of a folder covers more than this.
+const FILE_SPAN_SECONDS: f64 = folder::LONGEST_FILE_SECONDS + 60.0;
 /// Stands for the name of a machine that had none.
 const UNNAMED: &str = "(unnamed)";
 
@@ -169,13 +171,20 @@ fn machines_of(files: &[Listed]) -> Vec<String> {
 
 /// One file always remains.
 fn drop_outside(files: &mut Vec<Listed>, window: Window<f64>) {
-    // The last file that begins before the window reaches into it.
-    let begins_before = |file: &Listed| {
-        file.start()
-            .zip(window.since)
-            .is_some_and(|(start, since)| start < since)
-    };
-    files.drain(..files.iter().rposition(begins_before).unwrap_or(0));
+    if let Some(since) = window.since {
+        let begins_before = |file: &Listed| file.start().is_some_and(|start| start < since);
+        if let Some(last) = files.iter().rposition(begins_before) {
+            // That is the one which reaches into the window, unless it came from a wrong clock.
+            let reaches_in = |file: &Listed| {
+                file.start()
+                    .is_some_and(|start| start > since - FILE_SPAN_SECONDS)
+                    && last_time(&file.path).is_some_and(|end| end > since)
+            };
+            let first = files[..last].iter().position(reaches_in).unwrap_or(last);
+            files.drain(first + 1..=last);
+            files.drain(..first);
+        }
+    }
     let begins_after = |file: &Listed| {
         file.start()
             .zip(window.until)
@@ -192,10 +201,25 @@ fn drop_outside(files: &mut Vec<Listed>, window: Window<f64>) {
 /// `None` if no file begins with a header.
 pub fn coverage(paths: &[PathBuf]) -> Option<Coverage> {
     let first = paths.iter().find_map(|path| first_header(path))?;
+    let (last, last_start) = paths
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(position, path)| Some((position, first_header(path)?.start_unix_seconds())))?;
+    // A short file from a wrong clock may lie within the time of the one before it.
+    let may_end_last = |path: &&PathBuf| {
+        first_header(path)
+            .is_none_or(|header| header.start_unix_seconds() > last_start - FILE_SPAN_SECONDS)
+    };
+    let ends = paths[..=last]
+        .iter()
+        .rev()
+        .take_while(may_end_last)
+        .filter_map(|path| last_time(path));
     Some(Coverage {
         origin: first.origin,
         start: first.start_unix_seconds(),
-        end: paths.iter().rev().find_map(|path| last_time(path))?,
+        end: ends.reduce(f64::max)?,
     })
 }
 

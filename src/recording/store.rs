@@ -1,6 +1,6 @@
 //! Where a recording goes: one file, or a folder in which new files push out the oldest.
 
-use super::folder;
+use super::folder::{self, FolderLock, LONGEST_FILE_SECONDS};
 use super::held_file::{HeldFile, Loss};
 use crate::os::clock;
 use crate::os::files::{self, Draft, IfExists};
@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 const FILES_IN_MAX_SIZE: u64 = 8;
 /// Names count whole seconds, so two files cannot begin in the same second.
 const SHORTEST_FILE_SECONDS: f64 = 1.0;
-const LONGEST_FILE_SECONDS: f64 = 3600.0;
 /// How often to make sure that the current file is still in its folder.
 const LOOK_EVERY_SECONDS: f64 = 1.0;
 const OWNER_ONLY: u32 = 0o700;
@@ -28,6 +27,7 @@ pub struct Store {
     loss: Option<Loss>,
     path: PathBuf,
     folder: Option<PathBuf>,
+    lock: Option<FolderLock>,
     max_size: Option<Bytes>,
     /// To the current file.
     bytes_written: u64,
@@ -62,7 +62,8 @@ pub fn is_folder(path: &Path, max_size: Option<Bytes>) -> bool {
     max_size.is_some() || path.as_os_str().as_encoded_bytes().ends_with(b"/")
 }
 
-/// A name that sorts after all others, even if the clock has been set back.
+/// A name that sorts after all others, even if the clock has been set back. Marks go to the last
+/// name, and the first is deleted. Readers take the time from a file's header instead.
 fn next_path(folder: &Path) -> Result<PathBuf, String> {
     let existing = folder::own_recordings(folder)?;
     let newest = existing.last().and_then(|path| folder::time_of(path));
@@ -86,8 +87,10 @@ impl Store {
         if_exists: IfExists,
     ) -> Result<Store, String> {
         let folder = is_folder(target, max_size).then(|| target.to_path_buf());
+        let mut lock = None;
         let path = if folder.is_some() {
             create_folder(target)?;
+            lock = Some(FolderLock::take(target, None)?);
             next_path(target)?
         } else if max_size.is_some() {
             let name = crate::text::path(target);
@@ -110,6 +113,7 @@ impl Store {
             loss: None,
             path,
             folder,
+            lock,
             max_size,
             bytes_written: 0,
             opened_at: now,
@@ -142,6 +146,7 @@ impl Store {
             let _ = std::fs::remove_file(&self.path);
         }
         self.close();
+        self.lock = None;
     }
 
     /// Lets go of the file and its lock.
@@ -245,8 +250,10 @@ impl Store {
         let Some(folder) = &self.folder else {
             return Ok(());
         };
-        // The folder may have been deleted.
+        // The folder may have been deleted, and another recorder may have made it anew.
         create_folder(folder)?;
+        self.lock = None;
+        self.lock = Some(FolderLock::take(folder, Some(&self.path))?);
         self.begin_file(next_path(folder)?)
     }
 

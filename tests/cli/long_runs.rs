@@ -157,3 +157,20 @@ fn a_process_that_the_next_file_leaves_out_has_ended() {
         json!([{"pid": 8, "cpu_seconds": 90, "end_at": null}, {"pid": 7, "cpu_seconds": 10, "end_at": 10}]),
     );
 }
+
+#[test]
+fn a_short_file_from_a_wrong_clock_hides_nothing_of_the_file_around_it() {
+    let samples = |count, load| {
+        String::from_iter((1..=count).map(move |step| format!("[{},1000,0,{load}]\n", step * 1000)))
+    };
+    let machine = Machine::empty();
+    let stray = header(1_798_168_200, "start", 0) + &samples(5, 5);
+    machine.write("log/gpuwho-20261225T031000Z.gpuwho", stray);
+    let hour = header(1_798_167_600, "start", 0) + &samples(30_000, 60);
+    machine.write("log/gpuwho-20261225T031001Z.gpuwho", hour);
+    let window = "--json --since 2026-12-25T03:20:00Z --until 2026-12-25T03:30:00Z";
+    assert_has(
+        &report(&machine.path("log"), window).ok().json(),
+        json!({"duration_seconds": 600, "series": [{"mean": 60}]}),
+    );
+}

@@ -178,3 +178,27 @@ fn a_mark_does_not_follow_a_link_in_a_folder() {
     assert_contains(fs::read_to_string(own).unwrap(), r#""name":"x""#);
     assert_eq!(fs::read(machine.path("empty")).unwrap(), b"");
 }
+
+#[test]
+fn a_second_recorder_refuses_the_folder_until_the_first_has_gone() {
+    let machine = Machine::new();
+    let first = record_to(&machine, "log/");
+    let second = || {
+        let mut command = machine.command("record -o log --max-size 16k -- touch ran");
+        command.current_dir(machine.root()).ran()
+    };
+    let before = files_in(&first.path);
+    let refused = second();
+    assert_ne!(refused.status, 0);
+    assert_contains(refused.err, "another recorder is writing to log");
+    assert!(!machine.path("ran").exists());
+    assert_eq!(files_in(&first.path), before);
+    assert_has(&first.stop(), json!({"complete": true}));
+
+    // A recorder on another machine shows only by the lock on its file.
+    let foreign = File::open(&before[0]).unwrap();
+    flock(&foreign, FlockOperation::LockShared).unwrap();
+    assert_contains(second().err, "another recorder");
+    drop(foreign);
+    second().ok();
+}

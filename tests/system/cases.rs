@@ -52,3 +52,8 @@ fn launch() {
 fn node() {
     run_cases("node");
 }
+
+#[test]
+fn reports() {
+    run_cases("reports");
+}

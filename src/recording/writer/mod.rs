@@ -193,6 +193,7 @@ impl RecordingWriter {
     /// Begins a sample that was read at `at`.
     /// Returns the seconds since the probe's last sample, unless there was a break in between.
     pub fn begin(&mut self, probe: Probe, at: Ticks) -> Option<f64> {
+        let origin_before = self.unix_origin;
         let break_reason = match self.failed_at {
             Some(_) if self.is_retry_due(at) => self.retry(at),
             Some(_) => None,
@@ -201,6 +202,10 @@ impl RecordingWriter {
         if let Some(reason) = break_reason {
             self.paces.forget_samples();
             self.unbroken_since = at.max(self.latest);
+            // Readers choose a file by its first header, so each file keeps to one clock.
+            if self.unix_origin != origin_before && self.store.is_folder() {
+                self.change_file(at);
+            }
             self.begin_segment(reason, self.unbroken_since);
         } else if self.store.is_due_to_rotate() && self.may_write() {
             self.rotate(at);
@@ -270,6 +275,12 @@ impl RecordingWriter {
     }
 
     fn rotate(&mut self, at: Ticks) {
+        let reason = self.change_file(at);
+        self.begin_segment(reason, self.latest);
+    }
+
+    /// Ends the file and opens the next. Returns the reason for its header.
+    fn change_file(&mut self, at: Ticks) -> Reason {
         let latest = self.latest;
         self.line("end", &[("t", &latest), ("continued", &true)]);
         self.flush();
@@ -281,7 +292,7 @@ impl RecordingWriter {
         if let Err(message) = self.store.rotate() {
             self.fail(message, at);
         }
-        self.begin_segment(reason, latest);
+        reason
     }
 
     /// `None` ends the series, until it has a value again.
