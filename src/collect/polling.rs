@@ -9,7 +9,7 @@ use crate::os::lanes::Lanes;
 use crate::os::polled::{Keep, Polled, Poller};
 use crate::os::reader::{LockGroup, ProcessFolder, ReadError, Reader};
 use crate::snapshot::activity::IoBytes;
-use crate::units::Pid;
+use crate::units::{Bytes, Pid};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,6 +29,8 @@ pub struct ProcessFiles {
     stat: Polled,
     io: Polled,
     schedstat: Polled,
+    /// How many page faults it had had when its peak was last read.
+    faults_at_peak: Option<u64>,
 }
 
 impl ProcessFiles {
@@ -54,6 +56,8 @@ pub struct Counters {
     pub io: Option<IoBytes>,
     /// For how long its main thread has waited for a CPU.
     pub queued_ns: Option<u64>,
+    /// The kernel's peak of its RSS; `None` if that cannot have changed.
+    pub peak_rss: Option<Bytes>,
     pub files: ProcessFiles,
 }
 
@@ -112,7 +116,16 @@ impl Question {
         }
         let mut io = None;
         let mut queued_ns = None;
+        let mut peak_rss = None;
         if self.with_all_counters {
+            // Memory becomes resident by page faults, and `status` costs more than the other files.
+            if files.faults_at_peak.replace(stat.faults) != Some(stat.faults) {
+                let mut file = Polled::default();
+                let status = poller.read(reader, &mut file, &folder, "status", Keep::Closed);
+                peak_rss = status
+                    .ok()
+                    .and_then(|bytes| process::status(bytes).peak_resident);
+            }
             let schedule = poller
                 .read(
                     reader,
@@ -134,6 +147,7 @@ impl Question {
             stat,
             io,
             queued_ns,
+            peak_rss,
             files,
         })
     }

@@ -75,7 +75,7 @@ impl HostsView {
                     }
                     continue;
                 }
-                Some(Request::Stop | Request::CommandEnded(_)) => return 0,
+                Some(Request::Stop | Request::CommandEnded { .. }) => return 0,
             };
             for key in keys {
                 if !self.press(key, &fleet.hosts()) {

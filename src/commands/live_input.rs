@@ -126,7 +126,7 @@ impl Shared {
             None => Vec::from_iter(decoder.give_up()),
             Some(Request::Typed(bytes)) => decoder.feed_all(&bytes),
             Some(Request::Resize(size)) => return self.resize(size),
-            Some(Request::Stop | Request::CommandEnded(_)) => {
+            Some(Request::Stop | Request::CommandEnded { .. }) => {
                 return self.is_stopping.store(true, Relaxed);
             }
         };

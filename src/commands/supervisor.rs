@@ -181,8 +181,9 @@ impl<'a> Supervisor<'a> {
             State::Exited(status) => (Departure::Exit, status),
             State::Killed(signal) => (Departure::DieBy(signal), signals::exit_status(signal)),
         };
+        let peak_rss = stand_in.child.peak_rss();
         self.departure = Some(departure);
-        self.finish(Request::CommandEnded(status), status)
+        self.finish(Request::CommandEnded { status, peak_rss }, status)
     }
 
     fn finish(&self, request: Request, status: Status) -> Next {

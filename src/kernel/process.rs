@@ -123,6 +123,8 @@ pub struct StatusFile {
     /// The PID in the innermost namespace, for a process in a nested one.
     pub namespace_pid: Option<Pid>,
     pub resident: Option<Bytes>,
+    /// The most that has been resident since its last `exec`.
+    pub peak_resident: Option<Bytes>,
 }
 
 pub fn status(bytes: &[u8]) -> StatusFile {
@@ -131,6 +133,7 @@ pub fn status(bytes: &[u8]) -> StatusFile {
         uid: value("Uid").and_then(|ids| number(words(ids).next()?)),
         namespace_pid: value("NSpid").and_then(|pids| number(words(pids).skip(1).last()?)),
         resident: value("VmRSS").and_then(size),
+        peak_resident: value("VmHWM").and_then(size),
     }
 }
 
@@ -171,7 +174,8 @@ mod tests {
 
     const STAT: &str =
         "42 (a) S 1 (\nb) D 7 42 42 0 -1 4194560 10 0 0 0 50 10 3 4 20 0 1 0 900 1000 25 0 0\n";
-    const STATUS: &str = "Name:\tx\nUid:\t1000\t0\t0\t0\nNSpid:\t42\t9\t3\nVmRSS:\t   8 kB\n";
+    const STATUS: &str =
+        "Name:\tx\nUid:\t1000\t0\t0\t0\nNSpid:\t42\t9\t3\nVmHWM:\t9 kB\nVmRSS:\t   8 kB\n";
 
     #[test]
     fn a_name_may_hold_brackets_and_newlines() {
@@ -221,6 +225,7 @@ mod tests {
             uid: Some(1000),
             namespace_pid: Some(3),
             resident: Some(Bytes(8192)),
+            peak_resident: Some(Bytes(9216)),
         };
         assert_eq!(status(STATUS.as_bytes()), expected);
         assert_eq!(status(b"NSpid:\t42\n").namespace_pid, None);

@@ -60,6 +60,7 @@ impl UsageMeter {
                     is_adopter: process.is_adopter,
                     life: life_of(process),
                     rss: process.rss(),
+                    missed_peak: process.missed_peak,
                     knows_io: process.io.is_some(),
                     used,
                 });

@@ -2,11 +2,12 @@
 //! command of `gpus` takes the front's place instead.
 
 use super::signals::{self, Info, Signal};
-use super::worker::Worker;
+use super::worker::{Worker, syscall};
+use crate::units::Bytes;
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, WaitId, WaitIdOptions, WaitIdStatus, WaitOptions};
-use std::ffi::{OsStr, OsString, c_int};
+use std::ffi::{OsStr, OsString, c_int, c_long};
 use std::io::{Error, ErrorKind, Result};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -116,6 +117,34 @@ impl Child {
         let changes = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | PEEK;
         let change = process::waitid(WaitId::Pid(self.pid), changes);
         change.ok().flatten().map_or(State::Running, state_after)
+    }
+
+    /// Once it has ended: the highest RSS of it, or of any descendant that was waited for.
+    pub fn peak_rss(&self) -> Bytes {
+        const WAITID: c_long = if cfg!(target_arch = "x86_64") {
+            247
+        } else {
+            95
+        };
+        const P_PID: c_long = 1;
+        /// The place of `ru_maxrss`, in KiB, among the words of `struct rusage`.
+        const MAXRSS: usize = 4;
+        let mut usage = [0u64; 18];
+        let pid = c_long::from(self.pid.as_raw_pid());
+        let options = c_long::from((WaitIdOptions::EXITED | PEEK).bits());
+        // SAFETY: both pointers are valid. Only the bare system call gives the usage of a child
+        // without reaping it.
+        unsafe {
+            syscall(
+                WAITID,
+                P_PID,
+                pid,
+                &mut Info::default(),
+                options,
+                usage.as_mut_ptr(),
+            )
+        };
+        Bytes(usage[MAXRSS].saturating_mul(1024))
     }
 
     /// Leaves the command, and a worker whose own handle has yet to learn how it ended.

@@ -1,6 +1,7 @@
 //! What the front and the worker say to each other, and how it travels through a pipe.
 
 use super::terminal::{WindowSize, write_all};
+use crate::units::Bytes;
 use rustix::fd::BorrowedFd;
 use rustix::io;
 
@@ -44,8 +45,11 @@ pub enum Request {
     Typed(Vec<u8>),
     Resize(WindowSize),
     Stop,
-    /// The recorded command has ended with this status.
-    CommandEnded(u8),
+    /// The recorded command has ended. `peak_rss` is that of its largest process.
+    CommandEnded {
+        status: u8,
+        peak_rss: Bytes,
+    },
 }
 
 const OUTPUT: u8 = b'o';
@@ -122,7 +126,10 @@ impl Request {
             ),
             Request::Typed(bytes) => (TYPED, bytes),
             Request::Stop => (STOP, Vec::new()),
-            Request::CommandEnded(status) => (COMMAND_ENDED, vec![status]),
+            Request::CommandEnded { status, peak_rss } => (
+                COMMAND_ENDED,
+                [&[status][..], &peak_rss.0.to_le_bytes()].concat(),
+            ),
         };
         let _ = io::write(pipe, &[&header(kind, &payload)[..], &payload].concat());
     }
@@ -138,7 +145,10 @@ impl Request {
                 rows: u16::from_le_bytes([c, d]),
             }),
             (TYPED, _) => Request::Typed(payload),
-            (COMMAND_ENDED, &[status]) => Request::CommandEnded(status),
+            (COMMAND_ENDED, &[status, ref peak @ ..]) => Request::CommandEnded {
+                status,
+                peak_rss: Bytes(peak.try_into().map_or(0, u64::from_le_bytes)),
+            },
             _ => Request::Stop,
         }
     }
@@ -216,7 +226,10 @@ mod tests {
         };
         for request in [
             Request::Resize(size),
-            Request::CommandEnded(9),
+            Request::CommandEnded {
+                status: 9,
+                peak_rss: Bytes::mib(5),
+            },
             Request::Typed(b"\x1b[A".into()),
             Request::Stop,
         ] {

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 unsafe extern "C" {
     pub(super) fn fork() -> c_int;
-    fn syscall(number: c_long, ...) -> c_long;
+    pub(super) fn syscall(number: c_long, ...) -> c_long;
     pub(super) fn close(descriptor: c_int) -> c_int;
     fn _exit(status: c_int) -> !;
 }

@@ -26,6 +26,12 @@ pub enum Record<'a> {
         process: ProcessId,
         at: Ticks,
     },
+    /// The RSS that a process has reached since the sample before the one at `at`.
+    Peak {
+        process: ProcessId,
+        at: Ticks,
+        rss: f64,
+    },
     Sample(&'a mut Sample),
     Event {
         event: Event,
@@ -62,6 +68,8 @@ pub struct Segment {
     pub has_own_processes: bool,
     /// It has series that say who holds each GPU.
     pub has_holders: bool,
+    /// It has the peaks of RSS that lay between samples.
+    pub has_peaks: bool,
 }
 
 /// Time between two segments in which nothing was recorded.
@@ -152,6 +160,8 @@ pub struct End {
     /// Another file follows.
     pub is_continued: bool,
     pub exit_status: Option<u64>,
+    /// That of the command's largest process.
+    pub peak_rss: Option<f64>,
 }
 
 /// A name for each kind of owner. The name of the kind is its key in a `series` line.

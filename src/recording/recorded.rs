@@ -114,6 +114,8 @@ pub struct RunPart {
     pub exit_status: Option<u64>,
     /// It follows a command or some processes, and not the whole machine.
     pub has_own_processes: bool,
+    /// It has the peaks of RSS that lay between samples.
+    pub has_peaks: bool,
 }
 
 /// What it cost to make a recording.

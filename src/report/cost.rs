@@ -30,7 +30,8 @@ impl Cost {
         let watts = together.watts.totals(end);
         Cost {
             peak_gpu_memory: peak(&together.gpu_memory),
-            peak_rss: peak(&together.rss),
+            peak_rss: peak(&together.rss)
+                .max(together.single_peak_rss.map(|rss| Bytes(rss as u64))),
             load_integral: load.integral,
             load_seconds: load.known_seconds,
             joules: watts.peak.map(|_| watts.integral),

@@ -67,6 +67,7 @@ pub fn write(
             ("duration_seconds", &summary.duration_seconds()),
             ("complete", &run.has_ended),
             ("notes", &notes),
+            ("rss_peaks_are_sampled", &!summary.has_true_rss_peaks()),
             ("runs", &runs),
             ("run", &own),
             ("totals", &totals),

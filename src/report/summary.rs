@@ -235,6 +235,12 @@ impl<'a> Summary<'a> {
         labels
     }
 
+    /// Whether the peaks of RSS take in those that lay between samples.
+    pub fn has_true_rss_peaks(&self) -> bool {
+        let parts = self.run.shown_parts();
+        !parts.is_empty() && parts.iter().all(|part| part.has_peaks)
+    }
+
     pub fn has_gpu(&self) -> bool {
         self.run.series.iter().any(|series| series.is_of_gpu)
     }

@@ -82,6 +82,14 @@ pub fn energy(joules: Option<f64>) -> String {
     }
 }
 
+fn remark_on_peaks(summary: &Summary<'_>) -> &'static str {
+    if summary.has_true_rss_peaks() {
+        "Peaks are sampled. RSS also has each process's new highs in between."
+    } else {
+        "Peaks are sampled."
+    }
+}
+
 /// `None` for a recording of a whole machine.
 pub fn own_run(summary: &Summary<'_>) -> Option<Table> {
     let cost = summary.cost?;
@@ -111,6 +119,7 @@ pub fn own_run(summary: &Summary<'_>) -> Option<Table> {
     {
         table.remarks.push(Lack::COST_NOTE.into());
     }
+    table.remarks.push(remark_on_peaks(summary).into());
     let verdicts = Vec::from_iter(
         summary
             .own_verdicts()
@@ -329,6 +338,9 @@ pub fn processes(summary: &Summary<'_>, max_rows: usize) -> Table {
     }
     table.remarks.extend(process_total(summary));
     table.remarks.extend(neighbours(summary));
+    if summary.cost.is_none() && !shown.is_empty() {
+        table.remarks.push(remark_on_peaks(summary).into());
+    }
     table
 }
 

@@ -127,6 +127,8 @@ pub struct ProcessActivity<'a> {
     pub is_adopter: bool,
     pub life: Life,
     pub rss: Bytes,
+    /// A new peak of its RSS that came and went since the last sample.
+    pub missed_peak: Option<Bytes>,
     pub knows_io: bool,
     pub used: Usage,
 }

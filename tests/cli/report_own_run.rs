@@ -381,3 +381,55 @@ fn a_starvation_is_over_once_the_gpu_works_or_its_cause_rests() {
         assert_eq!(script.words("--since 20").contains("starved"), holds);
     }
 }
+
+#[test]
+fn a_peak_between_samples_counts_for_its_process_and_is_not_added_to_others() {
+    let mut script = Script::with_header(json!({"tree": true, "peaks": true}));
+    let rss = [10, 11].map(|pid| {
+        script.process(pid, "job", json!({"recorded": true}));
+        script.process_series("process-rss", pid, "")
+    });
+    script.sample(0, 0, json!([rss[0], GIB, rss[1], GIB]));
+    for (pid, gib) in [(10, 5), (11, 4)] {
+        script
+            .line(json!({"type": "peak", "t": ticks(10), "pid": pid, "born": 1, "rss": gib * GIB}));
+    }
+    script.sample(10, 10, json!([]));
+    script.sample(20, 10, json!([]));
+    script.end(20, Some(0));
+    assert_has(
+        &script.json(""),
+        json!({
+            "rss_peaks_are_sampled": false,
+            "run": {"peak_rss": 5 * GIB},
+            "processes": [{"peak_rss": 5 * GIB}, {"peak_rss": 4 * GIB}]
+        }),
+    );
+    assert_has(
+        &script.json("--since 12"),
+        json!({"run": {"peak_rss": 2 * GIB}, "processes": [{"peak_rss": GIB}, {"peak_rss": GIB}]}),
+    );
+    assert_has(
+        &training(0).json(""),
+        json!({"rss_peaks_are_sampled": true}),
+    );
+    assert_contains(training(0).words(""), "Peaks are sampled.\n");
+}
+
+#[test]
+fn the_kernels_peak_is_recorded_in_the_middle_of_a_command_and_at_its_very_end() {
+    let grow = r#"x=$(head -c 30000000 /dev/zero | tr '\0' x)"#;
+    let machine = Machine::empty();
+    let record = |script: String| {
+        let mut command = gpuwho("record --no-probe --force --hz 0.5 -o run -- bash -c");
+        command.arg(script).current_dir(machine.root()).ran().ok();
+        summary(&machine.path("run"))
+    };
+    let is_large = |bytes: &Value| bytes.as_u64().unwrap() > 30_000_000;
+    let in_between = record(format!("sleep 0.3; {grow}; unset x; sleep 2.5; true"));
+    let shell = items(&in_between["processes"])
+        .iter()
+        .find(|process| process["name"] == "bash");
+    assert!(is_large(&shell.unwrap()["peak_rss"]), "{in_between}");
+    assert!(is_large(&record(grow.into())["run"]["peak_rss"]));
+}

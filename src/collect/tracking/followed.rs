@@ -11,6 +11,9 @@ use crate::snapshot::process::ProcessInfo;
 use crate::units::{Bytes, NANOSECONDS_PER_SECOND, Pid, ProcessId};
 use std::sync::Arc;
 
+/// The kernel counts resident pages for each CPU, and sums them up only now and then.
+const PEAK_NOISE: Bytes = Bytes::mib(1);
+
 /// Why a process is followed, weakest reason first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interest {
@@ -42,6 +45,10 @@ pub struct Followed {
     pub reaped_cpu_ns: u64,
     pub queued_ns: u64,
     pub io: Option<IoBytes>,
+    /// A new peak of its RSS that came and went since the last sample.
+    pub missed_peak: Option<Bytes>,
+    /// The kernel's figure for the peak, as it was last read.
+    peak_rss: Option<Bytes>,
     /// `None` while it is not shown.
     pub info: Option<Box<ProcessInfo>>,
     /// The info was read in this sample.
@@ -76,6 +83,8 @@ impl Followed {
             exit_handle: None,
             is_end_told: false,
             io: None,
+            missed_peak: None,
+            peak_rss: None,
             info: None,
             has_new_info: false,
             wants_info: false,
@@ -134,6 +143,7 @@ impl Followed {
             stat,
             io,
             queued_ns,
+            peak_rss,
             files,
         } = answer?;
         if stat.start_ticks != self.stat.start_ticks {
@@ -157,6 +167,13 @@ impl Followed {
         self.reaped_cpu_ns = in_ns(stat.reaped_ticks);
         self.io = io.or(self.io);
         self.queued_ns = queued_ns.unwrap_or(self.queued_ns);
+        if let Some(peak) = peak_rss {
+            // An older process may have had its peak long ago. After `exec`, the figure starts anew.
+            let earlier = self.peak_rss.replace(peak);
+            let is_new = earlier.map_or(self.is_newborn, |earlier| earlier != peak);
+            let was_missed = peak.0 > self.rss().max(self.last_rss).0.saturating_add(PEAK_NOISE.0);
+            self.missed_peak = (is_new && was_missed).then_some(peak);
+        }
         if stat.resident_pages > 0 {
             self.last_rss = self.rss();
         }

@@ -170,6 +170,7 @@ impl Tracker {
             let keep = self.keep_at(position);
             let process = &mut self.followed[position];
             process.has_new_info = false;
+            process.missed_peak = None;
             let has_turn = is_listing_due
                 && (u64::from(process.pid) + self.listings).is_multiple_of(REREAD_LISTINGS);
             let has_slept = cpu_ns == Some(process.cpu_ns) && process.stat.state == 'S';

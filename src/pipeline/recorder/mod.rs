@@ -382,17 +382,21 @@ impl<'a> Recorder<'a> {
         let mut events = self.detector.finish();
         writer.cleared(self.detector.cleared());
         let mut command_status = None;
+        let peak_rss = match request {
+            Some(Request::CommandEnded { peak_rss, .. }) => Some(peak_rss),
+            _ => None,
+        };
         if self.watchdog.as_ref().is_some_and(Watchdog::has_fired) {
             command_status = Some(watchdog::STATUS);
             events.push(events::command_killed(
                 watchdog::STATUS,
                 seconds(writer.now()),
             ));
-        } else if let Some(Request::CommandEnded(status)) = request {
+        } else if let Some(Request::CommandEnded { status, .. }) = request {
             command_status = Some(status);
             events.push(events::command_ended(status, seconds(writer.now())));
         }
-        writer.end(command_status, &events);
+        writer.end(command_status, peak_rss, &events);
         drop(writer);
         self.tell(&events, snapshot, listener);
         let mut writer = lock(&self.writer);

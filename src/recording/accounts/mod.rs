@@ -63,12 +63,19 @@ struct SeriesAccount {
 pub struct Together {
     pub gpu_memory: Series,
     pub rss: Series,
+    /// The highest peak of a single one, which may have lain between samples. What the others held
+    /// then is not known, so it is no part of the sum.
+    pub single_peak_rss: Option<f64>,
     /// Their share of the load of the GPUs that they hold, as a mean over those GPUs.
     pub gpu_load: Series,
     pub watts: Series,
 }
 
 impl Together {
+    pub fn note_single_peak(&mut self, rss: f64) {
+        self.single_peak_rss = Some(self.single_peak_rss.map_or(rss, |known| known.max(rss)));
+    }
+
     pub fn each(&mut self) -> [&mut Series; 4] {
         [
             &mut self.gpu_memory,

@@ -15,10 +15,10 @@ use super::accounts::Change;
 use super::header::Reason;
 use super::record::{End, Record, Sample, Segment};
 use super::run::{Run, RunPart};
-use super::selection::Selection;
+use super::selection::{Selection, Window};
 use super::{Point, Ticks, seconds};
-use crate::snapshot::panel::Timing;
-use crate::units::span;
+use crate::snapshot::panel::{Metric, Timing};
+use crate::units::{ProcessId, span};
 pub use annotations::Bursts;
 use annotations::OpenRegions;
 pub use declarations::ChosenFamily;
@@ -75,6 +75,7 @@ impl<'a> RunBuilder<'a> {
             Record::Series(series) => self.declare_series(series),
             Record::Process(process) => self.declare_process(process),
             Record::Exit { process, at } => self.end_process(process, at),
+            Record::Peak { process, at, rss } => self.add_peak(process, at, rss),
             Record::Sample(sample) => self.add_sample(sample),
             Record::Event { event, burst } => self.bursts.add(&mut self.run.events, event, burst),
             Record::Cleared(event) => self.run.cleared.push(event),
@@ -145,6 +146,7 @@ impl<'a> RunBuilder<'a> {
                 end: None,
                 is_whole: is_start,
                 has_own_processes: segment.has_own_processes,
+                has_peaks: segment.has_peaks,
                 command: segment.command,
                 exit_status: None,
             });
@@ -174,7 +176,49 @@ impl<'a> RunBuilder<'a> {
         self.settle_due();
     }
 
+    /// The peak is shown for the last tick before the sample that learned of it.
+    fn add_peak(&mut self, id: ProcessId, at: Ticks, rss: f64) {
+        let Some(process) = self.registry.find_process(id) else {
+            return;
+        };
+        let process = &self.run.processes[process];
+        let is_rss = |&position: &usize| {
+            let series = &self.run.series[position];
+            series.metric() == Some(Metric::ProcessRss) && series.variant.is_empty()
+        };
+        let Some(position) = process.series.iter().copied().find(is_rss) else {
+            return;
+        };
+        let Window { since, until } = self.run.window;
+        if since.is_some_and(|since| at <= since + 1) || until.is_some_and(|until| at >= until) {
+            return;
+        }
+        if process.is_recorded {
+            self.run.accounts.together.note_single_peak(rss);
+        }
+        if let Some(feed) = &mut self.feed {
+            feed.enter_window(&self.run);
+        }
+        let before = self.run.series[position]
+            .last
+            .map_or(f64::NAN, |last| last.value);
+        self.extend_series(
+            position,
+            Point {
+                at: at - 1,
+                value: rss,
+            },
+        );
+        self.extend_series(position, Point { at, value: before });
+    }
+
     fn end_file(&mut self, end: End) {
+        // Nothing says when that peak was, or whose.
+        let is_all_chosen =
+            self.run.window.is_unlimited() && !self.run.selection.chooses_processes();
+        if let Some(rss) = end.peak_rss.filter(|_| is_all_chosen) {
+            self.run.accounts.together.note_single_peak(rss);
+        }
         self.lacks_end_line = false;
         self.run.has_ended = !end.is_continued;
         if let Some(part) = self.run.parts.last_mut() {
@@ -203,6 +247,11 @@ impl RunBuilder<'_> {
             feed.enter_window(&self.run);
         }
         self.account_for(position, point);
+        self.extend_series(position, point);
+    }
+
+    /// Tells every consumer but the accounts.
+    fn extend_series(&mut self, position: usize, point: Point) {
         let series = &mut self.run.series[position];
         let points_before = series.points.len();
         let has_changed = series.push(point);

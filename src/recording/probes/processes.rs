@@ -101,6 +101,17 @@ impl ProcessProbe {
         let rss_key = key_of(id, Metric::ProcessRss, "").up_to(host_memory);
         let rss = is_running.then_some(process.rss.0 as f64);
         writer.set(&mut tracks.rss, rss_key, rss);
+        if let Some(peak) = process.missed_peak {
+            writer.line(
+                "peak",
+                &[
+                    ("t", &at),
+                    ("pid", &id.pid),
+                    ("born", &id.born),
+                    ("rss", &peak),
+                ],
+            );
+        }
 
         if matches!(process.life, Life::Zombie | Life::Gone) && !tracks.has_exited {
             tracks.has_exited = true;

@@ -130,6 +130,7 @@ impl Reader {
             command: line.get("command").name(),
             has_own_processes: line.get("tree").is_true(),
             has_holders: line.get("holders").is_true(),
+            has_peaks: line.get("peaks").is_true(),
         };
         self.legacy.complete(Record::Segment(segment), on_record);
     }
@@ -145,6 +146,7 @@ impl Reader {
             }
             b"process" => Record::Process(objects::process(line, axis)?),
             b"exit" => objects::exit(line, axis)?,
+            b"peak" => objects::peak(line, axis)?,
             b"event" => Record::Event {
                 event: objects::event(line, axis)?,
                 burst: objects::burst(line),
@@ -169,6 +171,7 @@ impl Reader {
             at,
             is_continued: line.get("continued").is_true(),
             exit_status: line.get("status").unsigned(),
+            peak_rss: line.get("peak_rss").unsigned().map(|bytes| bytes as f64),
         }));
         self.latest = self.latest.max(at?);
         Some(())

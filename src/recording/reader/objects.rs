@@ -98,6 +98,14 @@ pub fn exit(line: &Object<'_>, axis: Axis) -> Option<Record<'static>> {
     })
 }
 
+pub fn peak(line: &Object<'_>, axis: Axis) -> Option<Record<'static>> {
+    Some(Record::Peak {
+        process: process_id(line)?,
+        at: axis.time(line.get("t"))?,
+        rss: line.get("rss").unsigned()? as f64,
+    })
+}
+
 pub fn event(line: &Object<'_>, axis: Axis) -> Option<Event> {
     let text = |value: Value<'_>| value.string().map(clean);
     let severity = Severity::ALL

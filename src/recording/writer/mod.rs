@@ -17,6 +17,7 @@ use super::{BurstRevision, FORMAT, Ticks, VERSION, seconds, ticks};
 use crate::os::clock;
 use crate::snapshot::event::Event;
 use crate::snapshot::panel::Timing;
+use crate::units::Bytes;
 use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{self, Fields, With, compact};
 use key::PendingSample;
@@ -186,6 +187,7 @@ impl RecordingWriter {
                 ("command", &command),
                 ("tree", &is_tree),
                 ("holders", &true),
+                ("peaks", &true),
             ],
         );
     }
@@ -427,7 +429,7 @@ impl RecordingWriter {
     }
 
     /// `events` are the last ones, which were held back until now.
-    pub fn end(&mut self, status: Option<u8>, events: &[Event]) {
+    pub fn end(&mut self, status: Option<u8>, peak_rss: Option<Bytes>, events: &[Event]) {
         let at = self.now().max(self.latest + 1);
         if self.is_retry_due(at)
             && let Some(reason) = self.retry(at)
@@ -438,7 +440,10 @@ impl RecordingWriter {
             self.event(event);
         }
         self.cost(at);
-        self.line("end", &[("t", &at), ("status", &status)]);
+        self.line(
+            "end",
+            &[("t", &at), ("status", &status), ("peak_rss", &peak_rss)],
+        );
         self.flush();
         self.has_ended = true;
         self.store.finish();
