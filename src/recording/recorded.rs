@@ -97,8 +97,17 @@ pub struct Mark {
     pub name: String,
     pub is_region: bool,
     pub start: Ticks,
-    /// `None` for an instant, and for a region that has not ended.
+    /// `None` for an instant, and for a region that is still open.
     pub end: Option<Ticks>,
+    /// Nobody ended the region, so `end` is that of its run.
+    pub is_cut_off: bool,
+}
+
+impl Mark {
+    /// Whether it is a region for which no end was marked.
+    pub fn lacks_end(&self) -> bool {
+        self.is_region && (self.end.is_none() || self.is_cut_off)
+    }
 }
 
 /// What one start of the recorder has added to a run.

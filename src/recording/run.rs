@@ -97,6 +97,17 @@ impl Run {
         }
     }
 
+    /// As much of a mark as lies in the window. Marks have times of their own, so a region can
+    /// outlast the samples. One that is still open lasts as long as those.
+    pub fn time_of_mark(&self, mark: &Mark) -> Interval {
+        let last = self.window.until.unwrap_or(Ticks::MAX);
+        let start = mark.start.max(self.span().start).min(last);
+        Interval {
+            start,
+            end: mark.end.unwrap_or(self.latest()).min(last).max(start),
+        }
+    }
+
     /// The seconds from the start of the span to `at`.
     pub fn seconds_in(&self, at: Ticks) -> f64 {
         seconds(at - self.span().start)

@@ -116,7 +116,14 @@ impl ChangeLog {
             marks: compare(
                 &mut self.marks,
                 &mut marks.map(|mark| {
-                    Fingerprint::of(&[mark.start, mark.end.unwrap_or(i64::MIN)], &mark.name)
+                    Fingerprint::of(
+                        &[
+                            mark.start,
+                            mark.end.unwrap_or(i64::MIN),
+                            mark.is_cut_off.into(),
+                        ],
+                        &mark.name,
+                    )
                 }),
             ),
             events: compare(

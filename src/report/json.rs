@@ -210,6 +210,7 @@ fn write_mark(out: &mut Writer, summary: &Summary<'_>, mark: &Mark) {
             ("end_at", &mark.end.map(|end| run.seconds_in(end))),
         ]);
         if mark.is_region {
+            out.field("ended", &!mark.lacks_end());
             write_cost(out, summary.cost_of(mark));
         }
     });

@@ -167,6 +167,7 @@ fn write_mark(out: &mut Writer, run: &Run, mark: &Mark) {
     out.object(&[
         ("name", &mark.name),
         ("isRegion", &mark.is_region),
+        ("lacksEnd", &mark.lacks_end()),
         ("start", &run.seconds_in(mark.start)),
         ("end", &mark.end.map(|end| run.seconds_in(end))),
     ]);

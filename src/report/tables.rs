@@ -4,7 +4,7 @@ use super::cost::Cost;
 use super::summary::{ProcessSummary, SeriesSummary, Summary};
 use super::usage::{GpuName, Usage, UsageRow};
 use crate::recording::legacy::Lack;
-use crate::recording::{Ticks, Totals};
+use crate::recording::{Ticks, Totals, seconds};
 use crate::snapshot::activity::Counted;
 use crate::snapshot::panel::{Metric, Unit};
 use crate::snapshot::progress::Verdict;
@@ -444,7 +444,21 @@ struct MarkGroup<'a> {
     count: usize,
     /// `None` if none of them is a region.
     seconds: Option<f64>,
+    /// One of them is a region that nobody ended.
+    lacks_end: bool,
+    /// One of them goes on after the last sample.
+    outlasts_samples: bool,
     cost: Cost,
+}
+
+impl MarkGroup<'_> {
+    fn lasted(&self) -> String {
+        match self.seconds {
+            Some(0.0) if self.lacks_end => "no end".into(),
+            Some(seconds) if self.lacks_end => format!("{}, no end", span(seconds)),
+            seconds => time(seconds),
+        }
+    }
 }
 
 fn group_marks<'a>(summary: &Summary<'a>) -> Vec<MarkGroup<'a>> {
@@ -456,11 +470,16 @@ fn group_marks<'a>(summary: &Summary<'a>) -> Vec<MarkGroup<'a>> {
             first_at: mark.start,
             count: 0,
             seconds: None,
+            lacks_end: false,
+            outlasts_samples: false,
             cost: Cost::default(),
         });
         group.count += 1;
         if mark.is_region {
-            *group.seconds.get_or_insert(0.0) += summary.seconds_within(mark.start, mark.end);
+            let time = summary.run.time_of_mark(mark);
+            *group.seconds.get_or_insert(0.0) += seconds(time.length());
+            group.lacks_end |= mark.lacks_end();
+            group.outlasts_samples |= time.end > summary.run.latest();
             group.cost.add(summary.cost_of(mark));
         }
     }
@@ -486,11 +505,16 @@ pub fn marks(summary: &Summary<'_>, max_rows: usize) -> Table {
             group.name.into(),
             span(summary.run.seconds_in(group.first_at).max(0.0)),
             group.count.to_string(),
-            time(group.seconds),
+            group.lasted(),
             percent(group.cost.gpu_load()),
             size(group.cost.peak_gpu_memory),
             energy(group.cost.joules),
         ]);
+    }
+    // While it is recorded, every region's end is a moment ahead of the samples.
+    if summary.run.has_ended && groups.iter().any(|group| group.outlasts_samples) {
+        let remark = "The samples end before a region does; only its length covers all of it.";
+        table.remarks.push(remark.into());
     }
     if groups.len() > max_rows {
         table.remarks.push(format!(

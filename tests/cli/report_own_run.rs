@@ -433,3 +433,31 @@ fn the_kernels_peak_is_recorded_in_the_middle_of_a_command_and_at_its_very_end()
     assert!(is_large(&shell.unwrap()["peak_rss"]), "{in_between}");
     assert!(is_large(&record(grow.into())["run"]["peak_rss"]));
 }
+
+#[test]
+fn a_region_keeps_its_length_after_the_samples_and_one_without_an_end_says_so() {
+    let mut script = training(0);
+    script.mark(40, "begin", "late");
+    script.mark(47, "end", "late");
+    script.mark(50, "begin", "never");
+    let text = script.words("");
+    for part in [
+        "late 40.0 s 1 7.00 s\n",
+        "left open 20.0 s 1 10.0 s, no end ",
+        "never 50.0 s 1 no end\n",
+    ] {
+        assert_contains(&text, part);
+    }
+    assert_has(
+        &script.json("")["marks"],
+        json!([{"ended": true}, {"ended": false}, {"ended": true, "end_at": 47}, {"ended": false}]),
+    );
+    let trace = script.report("--perfetto").ok().json();
+    let slice = |name: &str| {
+        items(&trace["traceEvents"])
+            .iter()
+            .find(|event| event["name"] == name)
+    };
+    assert_eq!(slice("late").unwrap()["dur"], 7_000_000);
+    assert!(slice("left open (no end)").is_some());
+}

@@ -44,6 +44,7 @@ impl OpenRegions {
             is_region: kind != MarkKind::Event,
             start: at,
             end: None,
+            is_cut_off: false,
         };
         match kind {
             MarkKind::Event => {}
@@ -76,6 +77,7 @@ impl OpenRegions {
         for position in std::mem::take(&mut self.0).into_values().flatten() {
             let region = &mut run.marks[position];
             region.end = Some(end.max(region.start));
+            region.is_cut_off = true;
         }
     }
 }

@@ -127,6 +127,7 @@ impl FrameReader {
                 is_region: true,
                 start,
                 end,
+                is_cut_off: false,
             });
         }
         for event in buffer.list(schema::event_buffer::EVENTS) {
@@ -138,6 +139,7 @@ impl FrameReader {
                 is_region: false,
                 start,
                 end: None,
+                is_cut_off: false,
             });
         }
     }

@@ -101,8 +101,11 @@ impl Export for Perfetto {
             self.add_process(text, run, process);
         }
         for mark in &summary.marks {
-            let times = within_run(run, mark.start, mark.end);
-            if mark.is_region {
+            let time = run.time_of_mark(mark);
+            let times = [time.start, time.end].map(|at| microseconds(run, at));
+            if mark.lacks_end() {
+                self.add_stretch(text, &format!("{} (no end)", mark.name), HOST_PID, times);
+            } else if mark.is_region {
                 self.add_stretch(text, &mark.name, HOST_PID, times);
             } else {
                 self.add(

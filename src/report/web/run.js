@@ -18,7 +18,15 @@ import { decode, measure } from "./series.js";
 /**
  * Times are seconds from the run's start.
  * @typedef {{ key: string, title: string, unit: string, isSwitch: boolean }} Metric
- * @typedef {{ name: string, isRegion: boolean, start: number, end: number | null }} Mark
+ */
+
+/**
+ * @typedef {object} Mark
+ * @property {string} name
+ * @property {boolean} isRegion
+ * @property {boolean} lacksEnd Nobody ended it. `end` is then that of its run, if it has one.
+ * @property {number} start
+ * @property {number | null} end
  */
 
 /**
@@ -29,9 +37,8 @@ import { decode, measure } from "./series.js";
  * @property {string} code
  * @property {string | null} gpu Its address.
  * @property {string | null} gpuLabel
-  * @property {number | null} pid
+ * @property {number | null} pid
  * @property {string} [cause]
-
  * @property {string} message
  * @property {string[]} evidence
  * @property {string | null} next_step

@@ -19,6 +19,7 @@ const FLAG_HEIGHT = 12;
 const FLAG_WEIGHTS = { info: 0, accent: 1, warning: 2, critical: 3 };
 const MOST_FLAGS_IN_TIP = 5;
 const REGION_COLOUR = "#7d8cc4";
+const UNENDED_DASH = [2, 3];
 
 export class Axis {
   canvas = chartCanvas("Time");
@@ -175,13 +176,15 @@ export function regionBars(run) {
   });
   return placeSpans(spans).map(({ lane }, position) => {
     const { start, end } = spans[position];
-    const { name } = regions[position];
+    const { name, lacksEnd } = regions[position];
+    const suffix = lacksEnd ? " (not ended)" : "";
     const hit = () => ({
-      title: regions[position].end === null ? `${name} (not ended)` : name,
-      rows: stretchRows(start, end),
+      title: name + suffix,
+      rows: stretchRows(start, end).slice(0, lacksEnd ? 1 : undefined),
       act: () => view.focus(start, end),
     });
     const key = `region ${position}`;
-    return { key, start, end, lane, depth: 0, name, suffix: "", colour: () => REGION_COLOUR, hit };
+    const outline = lacksEnd ? UNENDED_DASH : undefined;
+    return { key, start, end, lane, depth: 0, name, suffix, colour: () => REGION_COLOUR, outline, hit };
   });
 }
