@@ -453,11 +453,12 @@ fn a_region_keeps_its_length_after_the_samples_and_one_without_an_end_says_so() 
         json!([{"ended": true}, {"ended": false}, {"ended": true, "end_at": 47}, {"ended": false}]),
     );
     let trace = script.report("--perfetto").ok().json();
-    let slice = |name: &str| {
-        items(&trace["traceEvents"])
+    let times = |name: &str| {
+        let events = items(&trace["traceEvents"])
             .iter()
-            .find(|event| event["name"] == name)
+            .filter(|event| event["name"] == name);
+        Vec::from_iter(events.map(|event| event["ts"].as_u64().unwrap()))
     };
-    assert_eq!(slice("late").unwrap()["dur"], 7_000_000);
-    assert!(slice("left open (no end)").is_some());
+    assert_eq!(times("late")[1] - times("late")[0], 7_000_000);
+    assert_eq!(times("left open (no end)").len(), 2);
 }
