@@ -5,6 +5,7 @@ use rustix::fd::BorrowedFd;
 use rustix::stdio::stdin;
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Alternate screen, no cursor, marks around pasted text, and no wrapping: a frame drawn for a
 /// wider window must not scroll.
@@ -16,6 +17,9 @@ const LEAVE: &[u8] = b"\x1b[0m\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l";
 
 /// `Some` while the screen is ours. It is static for the sake of the panic hook.
 static ENTERED: Mutex<Option<Entered>> = Mutex::new(None);
+
+/// Under `timeout` the view is in the background from the start, and is meant to be seen there.
+static HAS_HAD_KEYBOARD: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 struct Entered {
@@ -44,13 +48,19 @@ fn enter() {
     }
 }
 
+fn is_in_foreground() -> bool {
+    termios::tcgetpgrp(stdin())
+        .ok()
+        .is_none_or(|group| group == rustix::process::getpgrp())
+}
+
 /// Returns its earlier modes.
 fn take_keyboard() -> Option<Termios> {
     // Touching the keyboard from the background, as under `timeout`, would stop the process.
-    let is_ours = termios::tcgetpgrp(stdin())
+    let earlier = termios::tcgetattr(stdin())
         .ok()
-        .is_none_or(|group| group == rustix::process::getpgrp());
-    let earlier = termios::tcgetattr(stdin()).ok().filter(|_| is_ours)?;
+        .filter(|_| is_in_foreground())?;
+    HAS_HAD_KEYBOARD.store(true, Relaxed);
     let mut modes = earlier.clone();
     modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
     modes.special_codes[SpecialCodeIndex::VMIN] = 1;
@@ -79,6 +89,10 @@ pub fn clear() {
 
 /// Draws the lines that differ from the last frame's. All lines must be equally wide.
 pub fn draw(frame: &[u8]) -> rustix::io::Result<()> {
+    // After Ctrl+Z and `bg`, the screen is the shell's until `fg`.
+    if HAS_HAD_KEYBOARD.load(Relaxed) && !is_in_foreground() {
+        return Ok(());
+    }
     enter();
     let earlier = match &mut *lock(&ENTERED) {
         Some(entered) => std::mem::replace(&mut entered.frame, frame.to_vec()),

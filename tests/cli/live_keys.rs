@@ -240,17 +240,18 @@ fn a_tall_window_has_charts_with_a_scale() {
 }
 
 #[test]
-fn the_keyboard_is_taken_again_after_bg_and_fg() {
+fn after_bg_nothing_is_drawn_until_fg() {
     let machine = crowded_desktop();
     let root = machine.root().display();
-    let script = format!("{BINARY} -r 0.2 --root {root}; bg; read line; fg");
+    let script = format!("{BINARY} -r 0.2 --root {root}; bg; sleep 1; echo prompt; read line; fg");
     let mut terminal = Terminal::run(bare("bash").args(["-mc", &script]), 24, 80);
     terminal.frame_with("q quits");
     terminal.press("\x1a");
     wait_until("the shell's turn", || terminal.is_cooked());
     machine.write("proc/1000/comm", "renamed");
-    terminal.frame_with("renamed");
+    assert_lacks(terminal.frame_with("prompt"), "q quits");
     terminal.press("\n");
+    terminal.frame_with("renamed");
     wait_until("the keyboard", || !terminal.is_cooked());
     terminal.press("q");
     assert_eq!(terminal.process.status(), 0);
