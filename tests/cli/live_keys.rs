@@ -249,7 +249,8 @@ fn after_bg_nothing_is_drawn_until_fg() {
     terminal.press("\x1a");
     wait_until("the shell's turn", || terminal.is_cooked());
     machine.write("proc/1000/comm", "renamed");
-    assert_lacks(terminal.frame_with("prompt"), "q quits");
+    let shell = terminal.screen_where("the prompt", |screen| screen.contents().contains("prompt"));
+    assert!(!shell.alternate_screen());
     terminal.press("\n");
     terminal.frame_with("renamed");
     wait_until("the keyboard", || !terminal.is_cooked());
