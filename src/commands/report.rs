@@ -222,7 +222,7 @@ fn summarise(input: Recordings, settings: &Settings, target: Target<'_>) -> Resu
         by,
         all,
     };
-    front::print(text::render(&Summary::of(&read.run), options).as_bytes())
+    front::print(text::render(Summary::of(&read.run), options).as_bytes())
 }
 
 /// Prints a long text in large pieces, and keeps the first failure.

@@ -101,7 +101,7 @@ pub fn run(
                 let summary = Summary::of(&read.run);
                 printer.add(&match by {
                     Some(_) if !settings.all => text::render_heading(&summary, options.theme),
-                    _ => text::render(&summary, options) + "\n",
+                    _ => text::render(summary, options) + "\n",
                 });
             })?;
             printer.finish(&text::render_sum(

@@ -126,15 +126,19 @@ impl OpenFile {
             || self.sample_content() != self.content_sample
     }
 
-    pub fn is_being_written(&self) -> bool {
+    /// Marks change the file too, but are no sign of its recorder. `only_marks_for` is the time
+    /// from the last sample to the last of them.
+    pub fn is_being_written(&self, only_marks_for: Duration) -> bool {
         let modified = self.file.metadata().and_then(|file| file.modified());
         // A time in the future says nothing, since it comes from another machine's clock.
         let silence = modified.ok().and_then(|time| time.elapsed().ok());
         self.is_pipe
-            || silence.is_some_and(|silence| {
-                silence < LONGEST_SILENCE
-                    || (silence < LONGEST_SILENCE_WITH_LOCK && self.is_locked())
-            })
+            || silence
+                .map(|silence| silence + only_marks_for)
+                .is_some_and(|silence| {
+                    silence < LONGEST_SILENCE
+                        || (silence < LONGEST_SILENCE_WITH_LOCK && self.is_locked())
+                })
     }
 
     fn is_locked(&self) -> bool {

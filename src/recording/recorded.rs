@@ -66,6 +66,21 @@ impl RecordedProcess {
         }
     }
 
+    /// The name that it had longest. One that is still there has had its latest until `now`.
+    pub fn main_name(&self, now: Ticks) -> &str {
+        let held_for = |text: &str| -> Ticks {
+            let ends = self.names.iter().skip(1).map(|next| next.since);
+            let periods = self.names.iter().zip(ends.chain([self.end.unwrap_or(now)]));
+            periods
+                .filter(|(name, _)| name.text == text)
+                .map(|(name, end)| end - name.since)
+                .sum()
+        };
+        let names = self.names.iter().map(|name| name.text.as_str());
+        names.max_by_key(|text| held_for(text)).unwrap_or("?")
+    }
+
+    /// The latest one.
     pub fn name(&self) -> &str {
         self.names.last().map_or("?", |name| &name.text)
     }

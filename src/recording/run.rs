@@ -23,6 +23,8 @@ pub struct Run {
     pub accounts: Accounts,
     /// What some of it does not say, because an older release recorded that.
     pub lack: Option<Lack>,
+    /// It is read from files that come and go, so its start may be another tomorrow.
+    pub is_of_folder: bool,
     pub origin: Timestamp,
     pub window: Window<Ticks>,
     /// The first and the last time that anything was recorded, whatever the window.
@@ -60,6 +62,7 @@ impl Run {
             accounts: Accounts::new(selection.clone(), keeps_points),
             selection,
             lack: None,
+            is_of_folder: false,
             origin: Timestamp::default(),
             window: Window::default(),
             extent: None,
@@ -115,6 +118,16 @@ impl Run {
 
     pub fn time(&self, at: Ticks) -> Timestamp {
         self.origin.plus(seconds(at))
+    }
+
+    /// What a report calls the process.
+    pub fn name_of<'a>(&self, process: &'a RecordedProcess) -> &'a str {
+        process.main_name(self.latest())
+    }
+
+    /// Whether the report is about other processes than this one.
+    pub fn is_neighbour(&self, process: &RecordedProcess) -> bool {
+        !process.is_recorded && self.shows_own_processes()
     }
 
     /// Whether it is a process, and reaches into the window.

@@ -60,6 +60,7 @@ impl<'a> RunSource<'a> {
         if manifest.is_some() && recordings.named.len() > 1 {
             return Err("a run of cupti_profiler cannot be read together with others".into());
         }
+        builder.run.is_of_folder = manifest.is_none() && !recordings.is_one_file();
         let importer = manifest
             .map(|manifest| Importer::open(manifest, &mut builder))
             .transpose()?;
@@ -165,7 +166,11 @@ impl<'a> RunSource<'a> {
             return Ok(Progress::Complete);
         }
         let progress = self.advance(&mut |_, _| {}, deadline)?;
-        let is_being_written = self.file.as_ref().is_none_or(OpenFile::is_being_written);
+        let only_marks_for = self.builder.time_with_only_marks();
+        let is_being_written = self
+            .file
+            .as_ref()
+            .is_none_or(|file| file.is_being_written(only_marks_for));
         if progress == Progress::Complete && (self.builder.run.has_ended || !is_being_written) {
             self.finish()?;
         }

@@ -10,7 +10,7 @@ use std::path::Path;
 
 /// Empty unless the run has seen its command end. `path` is the recording's.
 pub fn lines(run: &Run, path: &Path) -> Vec<String> {
-    let summary = Summary::of(run);
+    let summary = Summary::of(run).without_neighbours();
     let Some(part) = run.parts.last() else {
         return Vec::new();
     };

@@ -2,7 +2,7 @@
 //! that.
 
 use super::summary::Summary;
-use crate::recording::run::RecordedProcess;
+use crate::recording::run::{RecordedProcess, Run};
 use crate::recording::{Series, ticks};
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -71,7 +71,7 @@ impl Fingerprint {
         }
     }
 
-    fn of_process(process: &RecordedProcess) -> Fingerprint {
+    fn of_process(run: &Run, process: &RecordedProcess) -> Fingerprint {
         let numbers = [
             process.pid.into(),
             process.born as i64,
@@ -82,8 +82,11 @@ impl Fingerprint {
             process.is_vacant.into(),
             process.folded as i64,
             process.names.len() as i64,
+            process.is_recorded.into(),
+            // It may have taken another GPU.
+            process.series.len() as i64,
         ];
-        Fingerprint::of(&numbers, process.name())
+        Fingerprint::of(&numbers, run.name_of(process))
     }
 }
 
@@ -111,7 +114,10 @@ impl ChangeLog {
             ),
             processes: compare(
                 &mut self.processes,
-                &mut run.processes.iter().map(Fingerprint::of_process),
+                &mut run
+                    .processes
+                    .iter()
+                    .map(|process| Fingerprint::of_process(run, process)),
             ),
             marks: compare(
                 &mut self.marks,

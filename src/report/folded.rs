@@ -85,6 +85,7 @@ impl FoldedProcesses {
         self.push_text(process.owner.as_deref());
         for name in &process.names {
             self.push_text(Some(&name.text));
+            self.push_number(Some(name.since.wrapping_sub(process.start) as u64));
         }
         self.push_text(None);
     }
@@ -158,7 +159,10 @@ impl Unpacker<'_> {
         process.user = self.text();
         process.owner = self.text();
         while let Some(name) = self.text() {
-            process.rename(process.start, name);
+            let since = process
+                .start
+                .wrapping_add(self.number().unwrap_or(0) as i64);
+            process.rename(since, name);
         }
         (process, usage)
     }

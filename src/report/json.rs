@@ -180,7 +180,7 @@ fn write_process(out: &mut Writer, run: &Run, summary: &ProcessSummary<'_>) {
         out.fields(&[
             ("pid", &process.pid),
             ("parent", &process.parent),
-            ("name", &process.name()),
+            ("name", &run.name_of(process)),
             ("names", &process.all_names()),
             ("rank", &process.rank),
             (

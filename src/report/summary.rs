@@ -6,10 +6,12 @@ use crate::recording::run::{Mark, RecordedProcess, Run, RunPart};
 use crate::recording::{Interval, Series, Ticks, Totals, seconds, ticks};
 use crate::snapshot::activity::{COUNTERS, Counted};
 use crate::snapshot::event::Event;
+use crate::snapshot::finding::Severity;
 use crate::snapshot::panel::Metric;
 use crate::text::counted;
 use crate::units::{Bytes, span};
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 /// A process that never held this much GPU memory is ranked like one that held none.
 const MIN_RANKED_GPU_MEMORY: Bytes = Bytes::mib(1);
@@ -174,6 +176,55 @@ impl<'a> Summary<'a> {
             marks: shown_marks(run),
             notes: notes(run),
         }
+    }
+
+    /// For the short text: a report on some processes leaves out the GPUs and events of others.
+    pub fn without_neighbours(mut self) -> Summary<'a> {
+        let run = self.run;
+        if !run.shows_own_processes() {
+            return self;
+        }
+        let mut foreign = run.accounts.balance(run.span().end).gpus;
+        // A run that was seen on no GPU may yet have used one, where its PIDs were hidden.
+        let was_seen = foreign.iter().any(|gpu| gpu.had_recorded_holder);
+        foreign.retain(|gpu| {
+            run.selection.gpus.is_empty()
+                && !gpu.had_recorded_holder
+                && (was_seen || gpu.had_other_holder)
+        });
+        let is_foreign = |label: &String| foreign.iter().any(|gpu| gpu.label == *label);
+        self.series
+            .retain(|summed| !is_foreign(&summed.series.label));
+
+        let processes = || run.processes.iter().filter(|process| !process.is_vacant);
+        let mut foreign_pids = BTreeSet::from_iter(processes().map(|process| process.pid));
+        for process in processes().filter(|process| process.is_recorded) {
+            foreign_pids.remove(&process.pid);
+        }
+        let all_events = self.events.len();
+        self.events.retain(|event| {
+            let is_of_others = match event.finding.pid {
+                Some(pid) => foreign_pids.contains(&pid),
+                None => run
+                    .accounts
+                    .gpu_of(event)
+                    .is_some_and(|gpu| is_foreign(&gpu.label)),
+            };
+            !is_of_others || event.finding.severity == Severity::Critical
+        });
+        let left_out = [
+            (foreign.len(), "GPU"),
+            (all_events - self.events.len(), "event"),
+        ];
+        let left_out = left_out.iter().filter(|(count, _)| *count > 0);
+        let left_out = Vec::from_iter(left_out.map(|&(count, what)| counted(count, what)));
+        if !left_out.is_empty() {
+            self.notes.push(format!(
+                "--all adds what is not this run's: {}.",
+                left_out.join(" and ")
+            ));
+        }
+        self
     }
 
     /// Those that the run is about. In a recording of a whole machine, that is all.
@@ -393,8 +444,14 @@ fn describe_runs(run: &Run, parts: &[RunPart]) -> String {
     if parts.len() > MAX_NAMED {
         runs.push(format!("{} more", parts.len() - MAX_NAMED));
     }
+    let pause = |pair: &[RunPart]| pair[1].start - pair[0].end.unwrap_or(pair[1].start);
+    let paused = span(seconds(parts.windows(2).map(pause).sum()));
+    let breaks = match parts.len() {
+        2 => format!("A break of {paused} lies between them"),
+        _ => format!("Breaks of {paused} in all lie between them"),
+    };
     format!(
-        "These are {} runs together: {}. For one of them, name its file.",
+        "These are {} runs together: {}. {breaks}. For one of them, name its file.",
         parts.len(),
         runs.join(", ")
     )

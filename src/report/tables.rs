@@ -100,7 +100,11 @@ pub fn own_run(summary: &Summary<'_>) -> Option<Table> {
         Heading::figure("CPU TIME", 3),
         Heading::figure("GPU ENERGY", 4),
     ];
-    let mut table = Table::new("This run", &headings);
+    let title = match summary.run.shown_parts().len() {
+        0 | 1 => "This run".into(),
+        count => format!("These {count} runs together"),
+    };
+    let mut table = Table::new(&title, &headings);
     table.rows.push(vec![
         size(cost.peak_gpu_memory),
         size(cost.peak_rss),
@@ -353,9 +357,10 @@ fn process_row(
     /// ended between two samples.
     const MIN_SECONDS: f64 = 0.1;
     let ProcessSummary { process, usage } = summed;
+    let name = summary.run.name_of(process);
     let (pid, name) = match process.folded {
-        0 => (process.pid.to_string(), process.name().into()),
-        count => (String::new(), format!("{count} x {}", process.name())),
+        0 => (process.pid.to_string(), name.into()),
+        count => (String::new(), format!("{count} x {name}")),
     };
     vec![
         pid,
@@ -431,7 +436,7 @@ fn neighbours(summary: &Summary<'_>) -> Option<String> {
     Some(format!(
         "Beside it, {} held GPU memory, most of all {} (PID {}){user} with {}.",
         counted(1 + with_memory.count(), "other process"),
-        largest.process.name(),
+        summary.run.name_of(largest.process),
         largest.process.pid,
         size(largest.usage.peak_gpu_memory)
     ))

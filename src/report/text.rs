@@ -37,7 +37,11 @@ pub struct Options {
     pub all: bool,
 }
 
-pub fn render(summary: &Summary<'_>, options: Options) -> String {
+pub fn render(mut summary: Summary<'_>, options: Options) -> String {
+    if !options.all && options.by.is_none() {
+        summary = summary.without_neighbours();
+    }
+    let summary = &summary;
     let room = options.theme.layout_width();
     let mut lines = heading(summary, room);
     for table in tables_of(summary, options) {

@@ -166,7 +166,10 @@ fn a_pid_keeps_a_descendant_whose_parent_ended_before_the_window() {
 #[test]
 fn many_gpus_get_a_line_each_unless_all_is_asked_for() {
     let script = training(0);
-    assert_contains(script.words(""), "\nGPU 2 100% 200 W 1.67 Wh\n");
+    assert_contains(
+        script.words("--gpu 0 --gpu 1 --gpu 2"),
+        "\nGPU 2 100% 200 W 1.67 Wh\n",
+    );
     assert_contains(script.words("--all"), "\nGPU 2 power 200 W 200 W");
 }
 
@@ -461,4 +464,54 @@ fn a_region_keeps_its_length_after_the_samples_and_one_without_an_end_says_so() 
     };
     assert_eq!(times("late")[1] - times("late")[0], 7_000_000);
     assert_eq!(times("left open (no end)").len(), 2);
+}
+
+#[test]
+fn the_text_leaves_out_the_gpus_and_events_of_others_unless_a_card_has_failed() {
+    let mut script = training(0);
+    script.event(5, "hot", 0, "Ours is hot.");
+    script.event(6, "hot", 2, "Theirs is hot.");
+    for (severity, message) in [
+        ("info", "The hog took a GPU."),
+        ("critical", "A card has failed."),
+    ] {
+        script.line(
+            json!({"type": "event", "t": ticks(7), "severity": severity, "code": "attach",
+                           "pid": 99, "message": message}),
+        );
+    }
+    let text = script.words("");
+    for part in [
+        "GPU 1 load",
+        "Ours is hot",
+        "A card has failed",
+        "1 GPU and 2 events",
+    ] {
+        assert_contains(&text, part);
+    }
+    for part in ["GPU 2 load", "Theirs is hot", "The hog took"] {
+        assert_lacks(&text, part);
+        assert_contains(script.words("--all"), part);
+    }
+}
+
+#[test]
+fn a_process_has_the_name_that_it_had_longest() {
+    let mut script = Script::of_command("bash", 0);
+    for (pid, renamed_at) in [(10, 25), (11, 2)] {
+        script.process(pid, "bash", json!({"recorded": true}));
+        script.process(
+            pid,
+            "last",
+            json!({"recorded": true, "t": ticks(renamed_at)}),
+        );
+    }
+    let rss = script.process_series("process-rss", 10, "");
+    script.sample(0, 0, json!([rss, GIB]));
+    script.sample(30, 30, json!([]));
+    script.end(30, Some(0));
+    assert_has(
+        &script.json("")["processes"],
+        json!([{"name": "bash", "names": ["bash", "last"]}, {"name": "last"}]),
+    );
 }

@@ -32,6 +32,9 @@ pub struct GpuAccount {
     /// What the whole card has done. It counts as held while anybody holds it.
     pub time: GpuTime,
     pub holders: Vec<HolderAccount>,
+    /// Whether a recorded process, and any other process, has held it for some time.
+    pub had_recorded_holder: bool,
+    pub had_other_holder: bool,
     /// The processes on it whose job is stuck.
     pub stuck: Vec<Option<usize>>,
     /// How it is split among `holders` at present.
@@ -69,6 +72,10 @@ impl GpuAccount {
                 1.0,
             );
         };
+        for holder in &self.holders {
+            self.had_recorded_holder |= holder.is_recorded;
+            self.had_other_holder |= !holder.is_recorded && holder.process.is_some();
+        }
         let time_of = |holder: &HolderAccount| {
             if self.stuck.contains(&holder.process) {
                 time.as_stuck()

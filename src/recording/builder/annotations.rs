@@ -1,9 +1,11 @@
-//! Events and marks, of which a later line can change an earlier one.
+//! Events, marks and notes on breaks, of which a later line can change an earlier one.
 
 use crate::recording::marks::MarkKind;
+use crate::recording::record::Break;
 use crate::recording::run::{Mark, Run};
-use crate::recording::{BurstRevision, Ticks};
+use crate::recording::{BurstRevision, Ticks, seconds};
 use crate::snapshot::event::Event;
+use crate::units::span;
 use std::collections::BTreeMap;
 
 /// The latest burst of kernel faults. No earlier one is ever revised.
@@ -79,5 +81,43 @@ impl OpenRegions {
             region.end = Some(end.max(region.start));
             region.is_cut_off = true;
         }
+    }
+}
+
+/// The breaks so far, by their cause. Those of one cause share a note.
+#[derive(Default)]
+pub struct Breaks(BTreeMap<&'static str, BreakTally>);
+
+#[derive(Default)]
+struct BreakTally {
+    count: usize,
+    length: Ticks,
+    first_at: Ticks,
+    note: String,
+}
+
+impl Breaks {
+    /// The break begins at the run's latest time.
+    pub fn note(&mut self, run: &mut Run, gap: &Break) {
+        let tally = self.0.entry(gap.cause).or_insert(BreakTally {
+            first_at: run.latest(),
+            ..BreakTally::default()
+        });
+        tally.count += 1;
+        tally.length = tally.length.saturating_add(gap.length.abs());
+        let length = span(seconds(tally.length));
+        let first = run.time(tally.first_at);
+        let what = match tally.count {
+            1 => format!("A break of {length} at {first}"),
+            count => {
+                let last = run.time(run.latest());
+                format!(
+                    "{count} breaks of {length} in all, the first at {first} and the last at {last}"
+                )
+            }
+        };
+        run.notes.retain(|note| *note != tally.note);
+        tally.note = format!("{what}: {}.", gap.cause);
+        run.note(tally.note.clone());
     }
 }

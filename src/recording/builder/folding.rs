@@ -163,7 +163,7 @@ impl RunBuilder<'_> {
     fn find_or_add_fold(&mut self, position: usize) -> usize {
         let process = &self.run.processes[position];
         let mut key = FoldKey {
-            name: process.name().into(),
+            name: self.run.name_of(process).into(),
             user: process.user.clone(),
             owner: process.owner.clone(),
             is_recorded: process.is_recorded,

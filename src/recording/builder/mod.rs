@@ -18,9 +18,9 @@ use super::run::{Run, RunPart};
 use super::selection::{Selection, Window};
 use super::{Point, Ticks, seconds};
 use crate::snapshot::panel::{Metric, Timing};
-use crate::units::{ProcessId, span};
+use crate::units::ProcessId;
 pub use annotations::Bursts;
-use annotations::OpenRegions;
+use annotations::{Breaks, OpenRegions};
 pub use declarations::ChosenFamily;
 use folding::Folding;
 use listener::Feed;
@@ -29,6 +29,7 @@ pub use points::KeptPoints;
 use points::PointBudget;
 use presence::Presence;
 use registry::{Registry, SeriesHandle};
+use std::time::Duration;
 
 /// The run so far, and what is needed only while it grows.
 #[derive(Default)]
@@ -41,6 +42,9 @@ pub struct RunBuilder<'a> {
     numbered: Vec<Option<SeriesHandle>>,
     /// A segment has begun, and its end line has not come.
     lacks_end_line: bool,
+    /// The time of the latest mark, unless a sample has followed it.
+    trailing_mark: Option<Ticks>,
+    breaks: Breaks,
     presence: Presence,
     folding: Folding,
     bursts: Bursts,
@@ -69,6 +73,12 @@ impl<'a> RunBuilder<'a> {
         self.feed.as_ref().is_some_and(Feed::is_abandoned)
     }
 
+    /// For how long marks have gone on after the last sample.
+    pub fn time_with_only_marks(&self) -> Duration {
+        let length = self.trailing_mark.map_or(0, |at| at - self.run.latest());
+        Duration::try_from_secs_f64(seconds(length)).unwrap_or_default()
+    }
+
     pub fn add(&mut self, record: Record<'_>) {
         match record {
             Record::Segment(segment) => self.begin_segment(segment),
@@ -79,7 +89,10 @@ impl<'a> RunBuilder<'a> {
             Record::Sample(sample) => self.add_sample(sample),
             Record::Event { event, burst } => self.bursts.add(&mut self.run.events, event, burst),
             Record::Cleared(event) => self.run.cleared.push(event),
-            Record::Mark { kind, name, at } => self.regions.add(&mut self.run, kind, name, at),
+            Record::Mark { kind, name, at } => {
+                self.trailing_mark = Some(at);
+                self.regions.add(&mut self.run, kind, name, at);
+            }
             Record::Cost(cost) => self.run.cost.add(cost),
             Record::End(end) => self.end_file(end),
             Record::Lack(lack) => self.run.lack = self.run.lack.max(Some(lack)),
@@ -118,10 +131,12 @@ impl<'a> RunBuilder<'a> {
             }
         }
         if let Some(gap) = &segment.break_before {
-            let length = span(seconds(gap.length.abs()));
-            let time = self.run.time(self.run.latest());
-            self.run
-                .note(format!("A break of {length} at {time}: {}.", gap.cause));
+            // The note that lists the runs tells the time between two commands.
+            let is_between_commands =
+                segment.has_own_processes && self.run.has_ended && gap.length >= 0;
+            if !is_between_commands {
+                self.breaks.note(&mut self.run, gap);
+            }
             // No value holds across a break, though a process may live through it.
             self.close_missing_series();
             self.bursts = Bursts::default();
@@ -159,6 +174,7 @@ impl<'a> RunBuilder<'a> {
     }
 
     fn add_sample(&mut self, sample: &Sample) {
+        self.trailing_mark = None;
         self.run.cover(sample.at);
         for value in &sample.values {
             // A process that has been folded or dropped can still have its series ended.

@@ -61,8 +61,8 @@ impl Export for Perfetto {
             self.gaps.remove(&run.series[position].serial);
         }
         let name = match process.rank {
-            Some(rank) => format!("{} (rank {rank})", process.name()),
-            None => process.name().into(),
+            Some(rank) => format!("{} (rank {rank})", run.name_of(process)),
+            None => run.name_of(process).into(),
         };
         self.name_process(text, process.pid, &name);
         let [start, end] = within_run(run, process.start, process.end);
