@@ -10,7 +10,7 @@ use crate::recording::run::{Mark, Origin, RecordedProcess, Run};
 use crate::recording::{Series, ticks};
 use crate::snapshot::event::Event;
 use crate::snapshot::owner::OwnerKind;
-use crate::snapshot::panel::{Panel, Unit};
+use crate::snapshot::panel::{Metric, Panel, Unit};
 use crate::wire::finding_json::event_fields;
 use crate::wire::json_writer::{ToJson, With, Writer, each};
 
@@ -102,6 +102,8 @@ fn write_overview(out: &mut Writer, summary: &Summary<'_>) {
         ("title", &summary.title()),
         ("subtitle", &summary.subtitle()),
         ("localStart", &local_start),
+        ("unixStart", &run.time(run.span().start).unix_seconds),
+        ("isOfFolder", &run.is_of_folder),
         ("duration", &duration),
         ("hasEnded", &run.has_ended),
         ("notes", &summary.notes_for_people()),
@@ -175,7 +177,11 @@ fn write_mark(out: &mut Writer, run: &Run, mark: &Mark) {
 
 fn write_event(out: &mut Writer, run: &Run, event: &Event) {
     out.object_with(|out| {
-        out.field("at", &run.seconds_in(ticks(event.seconds)));
+        let at = ticks(event.seconds);
+        out.field("at", &run.seconds_in(at));
+        if run.is_of_folder {
+            out.field("unixSecond", &(run.time(at).unix_seconds as i64));
+        }
         out.field(
             "gpuLabel",
             &run.accounts.gpu_of(event).map(|gpu| &gpu.label),
@@ -194,12 +200,29 @@ fn write_process(out: &mut Writer, run: &Run, process: &RecordedProcess) {
         .names
         .first()
         .map_or(process.start, |name| name.since);
+    let holdings = process.series.iter().map(|&position| &run.series[position]);
+    let holdings =
+        holdings.filter(|series| series.metric() == Some(Metric::HolderMemory) && series.is_of_gpu);
     out.object(&[
         ("pid", &process.pid),
         ("born", &process.born),
         ("parent", &process.parent),
         ("isRoot", &(process.origin == Origin::Root)),
-        ("names", &process.all_names()),
+        ("isNeighbour", &run.is_neighbour(process)),
+        (
+            "gpus",
+            &Vec::from_iter(holdings.map(|series| series.label.as_str())),
+        ),
+        ("name", &run.name_of(process)),
+        (
+            "otherNames",
+            &Vec::from_iter(
+                process
+                    .all_names()
+                    .into_iter()
+                    .filter(|&name| name != run.name_of(process)),
+            ),
+        ),
         ("rank", &process.rank),
         ("user", &process.user),
         ("owner", &process.owner),

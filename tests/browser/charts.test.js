@@ -108,7 +108,7 @@ test("the tooltip tells values, totals, and what a process is", async (context) 
   const page = await open(context);
   assert.match(await hover(page, "#panel-gpu-load", 400), /12-25 03:06:(39|40).*GPU 0\s+20%$/s);
   assert.match(await hover(page, "#panel-gpu-load", 750), /No readings/);
-  assert.equal((await hover(page, "#panel-process-rss", 118)).match(/ MiB/g).length, 15);
+  assert.match(await hover(page, "#panel-process-rss", 118), /^([^]*? MiB){10}\nand 5 lower\s*$/);
   assert.match(await hover(page, "#panel-process-rss", 400), /^[^\n]*\n[^\n]*\n1500 MiB$/);
   assert.match(
     await hover(page, "#panel-disk-total", 400.5),

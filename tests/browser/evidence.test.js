@@ -89,6 +89,7 @@ test("regions beyond three lanes are counted, and can be shown", async (context)
   const run = new Recording();
   run.set(0, LOAD, 20);
   [1, 2, 3, 4, 5].forEach((depth) => run.mark(depth, "begin", `level ${depth}`));
+  [5, 4, 3, 2, 1].forEach((depth) => run.mark(100 - depth, "end", `level ${depth}`));
   run.add("end", 100, { status: 0 });
   const page = await open(context, [], saved("nested", run));
   assert.deepEqual(await textsOn(page, "#regions"), ["level 1", "level 2", "level 3"]);

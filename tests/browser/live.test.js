@@ -1,7 +1,7 @@
 // A page that follows a growing recording.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
@@ -205,4 +205,53 @@ test("a page that is a file says nothing of being live", async (context) => {
   const page = await open(context);
   assert.equal(await page.textContent("#live"), "");
   assert.equal(await page.isVisible("#follow"), false);
+});
+
+test("a held view has the run's totals once that ends, and says so before", async (context) => {
+  const { page, run, path, grow } = await follow(context);
+  const caption = () => page.textContent("#panel-process-rss .criterion");
+  await drag(page, 20, 40);
+  run.set(105, { metric: "process-rss", pid: 100 }, 900 * MIB);
+  await grow(110);
+  assert.equal(await caption(), "peak until the view was held");
+  run.add("end", 120, { status: 0 });
+  appendFileSync(path, run.take());
+  await page.waitForSelector("#live:text('Ended')");
+  assert.equal(await caption(), "peak in the whole run");
+  assert.equal(await page.textContent("#panel-process-rss .value"), "900 MiB");
+  await assertRange(page, [20, 40]);
+});
+
+test("a held view stays as it is when the server is started again", async (context) => {
+  const { page, run, server, path, grow } = await follow(context);
+  await drag(page, 20, 40);
+  await page.evaluate(() => scrollTo(0, 0));
+  const before = await sight(page);
+  await server.stop();
+  await page.waitForSelector("#live:text('Not updating')");
+  startLargeProcess(run, 101);
+  const growth = grow(110);
+  await serve(context, path, new URL(server.address).port);
+  await growth;
+  assert.deepEqual([await page.evaluate(() => scrollY), await sight(page)], [0, before]);
+});
+
+test("a killed recorder stays broken off while its script goes on marking", async (context) => {
+  const path = `${folder}/marked`;
+  const words = ["record", "--no-probe", "--pid", String(process.pid), "-o", path];
+  const recorder = spawn(GPUWHO, words, { detached: true });
+  const kill = () => recorder.signalCode || process.kill(-recorder.pid, "SIGKILL");
+  context.after(kill);
+  const { address } = await serve(context, path);
+  const page = await visit(context, address, { expected: FAILED_REQUESTS });
+  await page.waitForSelector("#live:text('Live')");
+  kill();
+  const env = { GPUWHO_RECORDING: path };
+  const marking = setInterval(() => execFileSync(GPUWHO, ["mark", "step"], { env }), 700);
+  context.after(() => clearInterval(marking));
+  await page.waitForSelector("#live:text('Broken off')");
+  for (let looks = 0; looks < 12; looks++) {
+    await page.waitForTimeout(250);
+    assert.equal(await page.textContent("#live"), "Broken off");
+  }
 });

@@ -63,7 +63,7 @@ test("a process that no legend names is found in the list", async (context) => {
 
 test("hidden series leave the tooltip", async (context) => {
   const page = await open(context, [], spikeAmongWorkers());
-  assert.match(await hover(page, RSS, 300), /\(123\).*and 4 lower/s);
+  assert.match(await hover(page, RSS, 300), /\(123\).*and 14 lower/s);
   await entry(page, "process-rss", "(123)").locator(".toggle").click();
   await entry(page, "process-rss", "more").locator(".toggle").click();
   const tip = await hover(page, RSS, 300);
@@ -99,7 +99,7 @@ test("one of eight GPUs is shown alone in every panel of GPUs", async (context) 
   await entry(page, "gpu-load", "GPU 3").getByText("only").click();
   assert.deepEqual(await shownIn(page, "gpu-power"), ["GPU 3"]);
   assert.match(await hover(page, "#panel-gpu-power", 1), /^[^\n]*\nGPU 3\n130 W$/);
-  assert.equal((await shownIn(page, "process-gpu-memory")).length, 6);
+  assert.equal((await shownIn(page, "process-gpu-memory")).length, 1);
 });
 
 test("the scale is made for what is in view, and a distant ceiling is a label", async (context) => {

@@ -71,7 +71,7 @@ export function knownRun() {
   return saved("known", run);
 }
 
-/** 1000 s. 24 workers hold 300 MiB and more, and for one second a child holds 210 MiB. */
+/** 1000 s. 24 workers hold 300 MiB and more, and a small child holds 210 MiB for one second. */
 export function spikeAmongWorkers() {
   const run = new Recording();
   const rss = (pid) => ({ metric: "process-rss", pid, ceiling: 23 * 1024 * MIB });
@@ -82,7 +82,8 @@ export function spikeAmongWorkers() {
     run.set(0, rss(pid), (200 + pid) * MIB);
     run.set(0, { metric: "process-cpu", pid }, 200 - pid);
   }
-  run.process(500, 200, "child");
+  run.process(490, 200, "child");
+  run.set(490, rss(200), 10 * MIB);
   run.set(500, rss(200), 210 * MIB);
   run.set(501, rss(200), null);
   run.add("exit", 501, { pid: 200, born: 1 });

@@ -46,7 +46,7 @@ test("no moves take the view out of the run, and a zoom out never ends beyond it
       () => view.pan(random(5) - 2),
       () => view.zoom(0.5),
       () => view.followEnd(),
-      () => view.grow(view.extent + random(50), view.localStart + random(2) * random(50)),
+      () => view.grow(view.extent + random(50), view.unixStart + random(2) * random(50)),
       () => {
         view.zoom(2);
         assert.ok(view.end <= view.wholeSeconds * 1.000001);

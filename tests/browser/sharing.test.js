@@ -121,7 +121,7 @@ test("the image has the notes and every lane", async (context) => {
   const run = new Recording();
   run.set(0, LOAD, 20);
   for (let pid = 100; pid < 132; pid++) {
-    run.process(0, pid, "worker");
+    run.process(0, pid, "worker", { root: pid === 100 });
   }
   run.set(100, LOAD, 30);
   const page = await open(context, [], saved("lanes", run));

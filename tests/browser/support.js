@@ -11,7 +11,7 @@ export const SHARED =
   process.env.GPUWHO_SHARED ?? fileURLToPath(new URL("../../../shared", import.meta.url));
 export const MIB = 2 ** 20;
 export const HOSTILE = "</script><img src=x>";
-const ORIGIN = 1798167600;
+export const ORIGIN = 1798167600;
 
 export function findProgram(name) {
   return execFileSync("sh", ["-c", `command -v ${name}`], { encoding: "utf8" }).trim();
@@ -35,7 +35,7 @@ export class Recording {
   lines = [];
   ids = new Map();
 
-  constructor(command = "train") {
+  constructor(command = "train", header = {}) {
     this.lines.push({
       type: "header",
       format: "gpuwho-recording",
@@ -45,6 +45,7 @@ export class Recording {
       t: 0,
       hostname: "box",
       command,
+      ...header,
     });
   }
 

@@ -16,10 +16,15 @@
  */
 
 /**
+ * Seconds from the run's start, or a time on the clock.
+ * @typedef {number | Date | undefined} AddressTime
+ */
+
+/**
  * Without either time, the whole run is shown.
  * @typedef {object} Address
- * @property {number | undefined} from
- * @property {number | undefined} to
+ * @property {AddressTime} from
+ * @property {AddressTime} to
  * @property {boolean} follows A stretch of that length moves along with a live recording.
  * @property {string} section The id of the one at the top of the window, or empty.
  * @property {Choices} choices
@@ -33,9 +38,9 @@ export function parseAddress(hash) {
   const fields = new URLSearchParams(hash.replace(/^#/, ""));
   /** @type {(name: string) => string[]} */
   const list = (name) => [...new Set(fields.getAll(name))].filter((value) => value !== "");
-  const from = parseSeconds(fields.get("from"));
-  const to = parseSeconds(fields.get("to"));
-  const isStretch = (from ?? 0) < (to ?? Infinity);
+  const from = parseTime(fields.get("from") ?? "");
+  const to = parseTime(fields.get("to") ?? "");
+  const isStretch = Number(from ?? 0) < Number(to ?? Infinity);
   const showsOnlyPicks = list("only").length > 0;
   return {
     from: isStretch ? from : undefined,
@@ -57,10 +62,18 @@ export function parseAddress(hash) {
   };
 }
 
-/** @type {(text: string | null) => number | undefined} */
-function parseSeconds(text) {
-  const seconds = text?.trim() ? Number(text) : NaN;
+/** @type {(text: string) => AddressTime} */
+function parseTime(text) {
+  if (/^\d{4}-\d\d-\d\dT[\d:.]+Z$/.test(text)) {
+    return Number.isNaN(Date.parse(text)) ? undefined : new Date(text);
+  }
+  const seconds = text.trim() ? Number(text) : NaN;
   return Number.isFinite(seconds) ? Math.max(0, seconds) : undefined;
+}
+
+/** @type {(time: AddressTime) => string} */
+function formatTime(time) {
+  return time instanceof Date ? time.toISOString() : String(time ?? "");
 }
 
 /** @type {(text: string | null, yes: string, no: string) => boolean | undefined} */
@@ -82,8 +95,8 @@ function formatEither(value, yes, no) {
  */
 export function formatAddress({ from, to, follows, section, choices }) {
   const values = {
-    from: String(from ?? ""),
-    to: String(to ?? ""),
+    from: formatTime(from),
+    to: formatTime(to),
     follow: follows ? "1" : "",
     theme: formatEither(choices.isDark, "dark", "light"),
     fit: formatEither(choices.fitsAxis, "1", "0"),

@@ -33,7 +33,8 @@ import { view } from "./view.js";
 
 export const LANE = 16;
 export const LABEL_ROW = 14;
-export const LONGEST_LABEL = 32;
+/** Where labels lack room, they are cut to this many characters. */
+const CROWDED_LABEL = 32;
 /** How far beside a thin bar the pointer may be. */
 export const AIM_PIXELS = 4;
 /** Browsers limit the height of a canvas. Beyond this many lanes even an expanded strip scrolls. */
@@ -47,6 +48,17 @@ const FADED = 0.3;
 /** @type {(labels: PlacedLabel[]) => number} */
 export function labelRowsOf(labels) {
   return Math.max(0, ...labels.map((label) => label.row + 1));
+}
+
+/**
+ * Names stay whole if all of them then find a place.
+ * @type {(labelsCutTo: (characters: number) => Label[]) => PlacedLabel[]}
+ */
+export function placeNames(labelsCutTo) {
+  const labels = labelsCutTo(CROWDED_LABEL);
+  const cut = placeLabels(labels, view.pixels);
+  const whole = cut.length === labels.length ? placeLabels(labelsCutTo(Infinity), view.pixels) : [];
+  return whole.length === labels.length ? whole : cut;
 }
 
 /**
@@ -130,7 +142,7 @@ export class Bars {
     const count = this.lanesInSight();
     const total = this.lanes.length;
     const shapes = this.shapes(first, count);
-    const labels = placeLabels(homelessLabels(shapes), view.pixels);
+    const labels = placeNames((characters) => homelessLabels(shapes, characters));
     this.labelRows = Math.max(this.labelRows, labelRowsOf(labels));
     const height = count * LANE + 4 + this.labelRows * LABEL_ROW;
     this.paint(beginChart(this.canvas, height), shapes, labels, count);
@@ -146,7 +158,7 @@ export class Bars {
     const count = Math.min(this.lanes.length, MOST_LANES);
     const first = Math.min(this.firstLane(), this.lanes.length - count);
     const shapes = this.shapes(first, count);
-    const labels = placeLabels(homelessLabels(shapes), view.pixels);
+    const labels = placeNames((characters) => homelessLabels(shapes, characters));
     const rows = labels.length ? MOST_LABEL_ROWS : 0;
     const canvas = chartCanvas("");
     this.paint(beginChart(canvas, count * LANE + 4 + rows * LABEL_ROW), shapes, labels, count);
@@ -233,12 +245,12 @@ function textWithin({ name, suffix }, room) {
   return textWidth(name) <= room ? name : "";
 }
 
-/** @type {(shapes: Shape[]) => Label[]} */
-function homelessLabels(shapes) {
+/** @type {(shapes: Shape[], characters: number) => Label[]} */
+function homelessLabels(shapes, characters) {
   const homeless = shapes.filter(({ bar, text }) => !text && !bar.needsNoLabel);
   return homeless.map(({ bar, left, width, top }) => {
     const isPicked = choices.picks.includes(bar.key);
-    const text = shorten(bar.name, LONGEST_LABEL) + (isPicked ? bar.suffix : "");
+    const text = shorten(bar.name, characters) + (isPicked ? bar.suffix : "");
     return {
       text,
       width: textWidth(text),

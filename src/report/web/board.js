@@ -10,7 +10,7 @@ import { eventKey, evidencePanels, hasStacks, subjectsOf } from "./evidence.js";
 import { choosePinned, isInSight, keepInPlace, scrollToSection } from "./layout.js";
 import { giveColours } from "./legend.js";
 import { Panel } from "./panel.js";
-import { extentOf, findProcess } from "./run.js";
+import { extentOf, standsForProcesses } from "./run.js";
 import { tellStory } from "./story.js";
 import { Axis, EventStrip, regionBars } from "./strips.js";
 import { processBars } from "./timeline.js";
@@ -71,19 +71,23 @@ export class Board {
 
   /**
    * New lines, lanes and panels would rescale and move what the reader is studying. So unless the
-   * view follows the run, they wait until the reader moves it.
+   * view follows the run, they wait until the reader moves it, or the run ends.
    * @type {(run: Run, isLive: boolean) => void}
    */
   take(run, isLive) {
-    const hasOnlyGrown = run.patch !== undefined;
+    // A server that was started again sends everything, though the run has only grown.
+    const hasOnlyGrown = run.unixStart === this.run?.unixStart && run.duration >= this.run.duration;
     this.run = run;
-    view.grow(extentOf(run), run.localStart);
+    view.localStart = run.localStart;
+    view.grow(extentOf(run), run.unixStart);
     const isFirst = !this.charted;
     const update = () => {
       tellStory(run);
       this.events.take(run.events, isLive);
-      if (view.follows || !hasOnlyGrown) {
+      if (view.follows || !hasOnlyGrown || !isLive) {
         this.chart(run);
+      } else {
+        this.panels.forEach((panel) => panel.legend.fallBehind());
       }
       this.applyFolds();
       // The first drawing waits for the address, which says what to draw.
@@ -137,8 +141,8 @@ export class Board {
   /** @type {(run: Run) => void} */
   compose(run) {
     const legends = this.panels.map((panel) => panel.legend);
-    const isProcessPicked = choices.picks.some((key) => findProcess(run, key));
-    legends.forEach((legend) => legend.applyPicks(isProcessPicked));
+    const picksProcesses = choices.picks.some((key) => standsForProcesses(run, key));
+    legends.forEach((legend) => legend.applyPicks(picksProcesses));
     giveColours(legends);
     const event = choices.event
       ? run.events.find((event) => eventKey(event) === choices.event)
@@ -240,6 +244,7 @@ export class Board {
     const inSight = this.unfoldedPanels().filter((panel) => isInSight(panel.box));
     [...this.strips(), ...inSight].forEach((chart) => this.refresh(chart));
     setText(byId("range"), view.describe());
+    byId("missed").hidden = !view.missesTime;
     byId("follow").ariaPressed = String(view.follows);
     clearTimeout(this.stillTimer);
     this.stillTimer = setTimeout(() => this.drawOutOfSight(), STILL_MILLISECONDS);

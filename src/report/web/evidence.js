@@ -43,8 +43,8 @@ const OTHER_EVIDENCE = ["gpu-load", "process-gpu", "process-cpu"];
  * Names an event in the address. Its position would not do, since a live list can change.
  * @type {(event: RunEvent) => string}
  */
-export function eventKey({ at, code, gpu, pid }) {
-  return [at, code, gpu, pid].filter((part) => part !== null).join();
+export function eventKey({ at, unixSecond, code, gpu, pid }) {
+  return [unixSecond ?? at, code, gpu, pid].filter((part) => part !== null).join();
 }
 
 /**

@@ -40,6 +40,8 @@ export class Legend {
   hasProcesses = false;
   /** Whether all but the picked are left out. */
   isNarrowed = false;
+  /** A live run has gone on since these figures were taken. */
+  isBehind = false;
 
   /**
    * @param {Content} content
@@ -50,12 +52,16 @@ export class Legend {
     this.options = options;
   }
 
-  /** @type {(content: Content, duration: number) => void} */
-  take(content, duration) {
+  /** @type {(content: Content) => void} */
+  take(content) {
+    this.isBehind = false;
     this.content = content;
     this.criterion = criterionOf(content);
     this.isByLine = isListedByLine(content);
-    this.ranked = rankEntries(entriesOf(content, duration));
+    const entries = entriesOf(content);
+    const others = entries.filter((entry) => entry.process?.isNeighbour);
+    const own = entries.filter((entry) => !entry.process?.isNeighbour);
+    this.ranked = [...rankEntries(own), ...others.sort((a, b) => b.value - a.value)];
     this.hasProcesses = this.ranked.some((entry) => entry.process);
     const variants = new Set(this.isByLine ? [] : content.lines.map((line) => line.variant));
     this.variants = [...variants].sort(
@@ -65,9 +71,9 @@ export class Legend {
 
   /**
    * Whoever is picked is named, however low its rank.
-   * @type {(isProcessPicked: boolean) => void}
+   * @type {(picksProcesses: boolean) => void}
    */
-  applyPicks(isProcessPicked) {
+  applyPicks(picksProcesses) {
     const { picks, showsOnlyPicks } = choices;
     const picked = this.ranked.filter(
       ({ key, device }) => picks.includes(key) || picks.includes(device),
@@ -75,12 +81,13 @@ export class Legend {
     // A switch has a lane for each entry, so there is no crowd to thin out.
     const places = this.content.isSwitch ? Infinity : Math.max(NAMED_ENTRIES, picked.length);
     const others = this.ranked.filter((entry) => !picked.includes(entry));
+    others.sort((a, b) => Number(isOnPickedGpu(b)) - Number(isOnPickedGpu(a)));
     const named = new Set([...picked, ...others.slice(0, places - picked.length)]);
     this.picked = picked;
     this.named = this.ranked.filter((entry) => named.has(entry));
     this.rest = others.slice(places - picked.length);
     this.isNarrowed =
-      showsOnlyPicks && (picked.length > 0 || (isProcessPicked && this.hasProcesses));
+      showsOnlyPicks && (picked.length > 0 || (picksProcesses && this.hasProcesses));
     if (!this.hasProcesses) {
       // Devices read best in their own order.
       const { lines } = this.content;
@@ -121,7 +128,7 @@ export class Legend {
       return false;
     }
     if (this.isNarrowed) {
-      return this.picked.includes(entry);
+      return this.picked.includes(entry) || isOnPickedGpu(entry);
     }
     return !this.isHidden(REST_KEY) || this.named.includes(entry);
   }
@@ -132,12 +139,15 @@ export class Legend {
   }
 
   /**
-   * While only some are shown, a click on another adds it to them.
+   * While only some are shown, a click on another adds it to them, and a second takes it away.
    * @type {(entry: Entry) => void}
    */
   toggleEntry(entry) {
-    if (this.isNarrowed && !this.picked.includes(entry)) {
-      pick([...choices.picks, entry.key], { showsOnlyPicks: true });
+    const { picks } = choices;
+    const isLeftOut = !this.picked.includes(entry) && !isOnPickedGpu(entry);
+    const isOneOfSeveral = picks.length > 1 && picks.includes(entry.key);
+    if (this.isNarrowed && (isLeftOut || isOneOfSeveral)) {
+      pick(toggled(picks, entry.key), { showsOnlyPicks: true });
     } else {
       this.toggle(entry.key);
     }
@@ -181,13 +191,14 @@ export class Legend {
   rows() {
     const rows = this.named.map((entry) => this.rowOf(entry));
     if (this.rest.length > 0) {
+      const hidden = this.rest.filter((entry) => this.isHidden(entry.key)).length;
       rows.push({
         key: REST_KEY,
         name: `+${this.rest.length} more`,
-        suffix: "",
+        suffix: hidden ? `, ${hidden} hidden` : "",
         value: "",
         colour: ink.rest,
-        isShown: !this.isNarrowed && !this.isHidden(REST_KEY),
+        isShown: this.isNarrowed ? this.rest.some(isOnPickedGpu) : !this.isHidden(REST_KEY),
         isPicked: false,
         toggle: () => (this.isNarrowed ? pick([]) : this.toggle(REST_KEY)),
         button: { text: "list", title: "List every series", act: () => picker.open(this) },
@@ -199,7 +210,13 @@ export class Legend {
   /** What the figures in the legend are. */
   explanation() {
     const hasSpike = this.named.some((entry) => entry.isSpike);
-    return `${this.criterion} in the whole run${hasSpike ? " · ↑ spike" : ""}`;
+    const period = this.isBehind ? "until the view was held" : "in the whole run";
+    return `${this.criterion} ${period}${hasSpike ? " · ↑ spike" : ""}`;
+  }
+
+  fallBehind() {
+    this.isBehind = true;
+    setText(this.heading, this.explanation());
   }
 
   /** @type {() => { name: string, dash: number }[]} */
@@ -213,6 +230,14 @@ export class Legend {
     const dashes = this.namedDashes();
     fill(this.dashKey, dashes, () => dashes.flatMap(({ name, dash }) => [dashSample(dash), name]));
   }
+}
+
+/**
+ * A GPU that is shown alone brings its processes with it.
+ * @type {(entry: Entry) => boolean}
+ */
+function isOnPickedGpu({ process }) {
+  return choices.showsOnlyPicks && !!process?.gpus.some((gpu) => choices.picks.includes(gpu));
 }
 
 /** @type {(dash: number) => HTMLElement} */

@@ -36,7 +36,7 @@ function present(run, isLive) {
   board.take(run, isLive);
   if (isFirst) {
     connectControls();
-    startNavigation(options.isLive);
+    startNavigation(options.isLive, run.isOfFolder);
     clearInterval(loadingTimer);
     byId("loading").hidden = true;
   }

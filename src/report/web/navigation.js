@@ -4,6 +4,7 @@ import { formatAddress, parseAddress } from "./address.js";
 import { choiceListeners, choices, choose } from "./choices.js";
 import { scrollToSection, topSection } from "./layout.js";
 import { view } from "./view.js";
+/** @import { AddressTime } from "./address.js" */
 
 /** A pan or a scroll is written once it rests, since browsers limit changes of the address. */
 const REST_MILLISECONDS = 250;
@@ -16,14 +17,30 @@ let hasNewStep = false;
 let restTimer = 0;
 let movedAt = -Infinity;
 let mayFollow = false;
+/** A folder's start moves on, so only times on the clock keep their meaning. */
+let writesClockTimes = false;
+
+/** @type {(time: number) => AddressTime} */
+function toAddress(time) {
+  if (view.isWhole) {
+    return undefined;
+  }
+  if (writesClockTimes) {
+    return new Date(Math.round((view.unixStart + time) * 1000));
+  }
+  const decimals = Math.max(0, Math.ceil(-Math.log10(view.seconds * ADDRESS_PRECISION)));
+  return Number(time.toFixed(decimals));
+}
+
+/** @type {(time: AddressTime) => number | undefined} */
+function fromAddress(time) {
+  return time instanceof Date ? time.getTime() / 1000 - view.unixStart : time;
+}
 
 function currentAddress() {
-  const decimals = Math.max(0, Math.ceil(-Math.log10(view.seconds * ADDRESS_PRECISION)));
-  /** @type {(time: number) => number | undefined} */
-  const rounded = (time) => (view.isWhole ? undefined : Number(time.toFixed(decimals)));
   return formatAddress({
-    from: rounded(view.start),
-    to: rounded(view.end),
+    from: toAddress(view.start),
+    to: toAddress(view.end),
     follows: mayFollow && view.follows && !view.isWhole,
     section: topSection(),
     choices,
@@ -72,15 +89,20 @@ export function finishMove() {
 }
 
 function readAddress() {
-  const { from, to, follows, section, choices } = parseAddress(location.hash);
-  const isPastRun = from !== undefined && from > view.extent && !(follows && mayFollow);
-  if (isPastRun || (from === undefined && to === undefined)) {
+  const { follows, section, choices, ...times } = parseAddress(location.hash);
+  const from = fromAddress(times.from) ?? 0;
+  const to = fromAddress(times.to) ?? view.wholeSeconds;
+  const isOutside = from > view.extent || to <= 0;
+  const start = Math.max(0, from);
+  if (times.from === undefined && times.to === undefined) {
     view.reset();
+  } else if (follows && mayFollow) {
+    view.show(start, to - from, false);
+    view.followEnd();
   } else {
-    view.show(from ?? 0, (to ?? view.wholeSeconds) - (from ?? 0), false);
-    if (follows && mayFollow) {
-      view.followEnd();
-    }
+    view.show(isOutside ? 0 : start, isOutside ? Infinity : to - start, isOutside);
+    // The address and the run's start are each rounded to a millisecond.
+    view.missesTime = isOutside || from < -0.002;
   }
   choose(choices);
   if (section !== topSection()) {
@@ -93,9 +115,10 @@ function readAddress() {
 
 /**
  * Shows what the address says. It needs the run, so it is called once that is there.
- * @type {(isServed: boolean) => void}
+ * @type {(isServed: boolean, isOfFolder: boolean) => void}
  */
-export function startNavigation(isServed) {
+export function startNavigation(isServed, isOfFolder) {
+  writesClockTimes = isOfFolder;
   mayFollow = isServed;
   history.scrollRestoration = "manual";
   readAddress();

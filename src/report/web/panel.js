@@ -69,7 +69,7 @@ export class Panel {
   take(run, content) {
     this.run = run;
     this.content = content;
-    this.legend.take(content, run.duration);
+    this.legend.take(content);
   }
 
   /** Works out all that does not depend on the view. */

@@ -25,6 +25,8 @@ import { view } from "./view.js";
 export const SWITCH_LANE = 18;
 /** Room for the thickness of a line at either end of the scale. */
 export const PLOT_INSET = 2;
+/** On a dark page, a line that fades as much as on a light one cannot be told from the grid. */
+const FADING_ON_DARK = 0.6;
 
 /** Fresh memory is slow to get, so all panels share this. */
 let sharedBytes = new Uint8ClampedArray(0);
@@ -110,8 +112,8 @@ function paintScene({ strokes, rest, restStrength }, raster) {
  */
 function pixelOf(colour, strength) {
   const paper = channelsOf(ink.paper);
-  const mixed = channelsOf(colour).map(
-    (level, at) => level * strength + paper[at] * (1 - strength),
-  );
+  const isDark = paper.every((level) => level < 128);
+  const fading = (1 - strength) * (isDark ? FADING_ON_DARK : 1);
+  const mixed = channelsOf(colour).map((level, at) => level * (1 - fading) + paper[at] * fading);
   return new Int32Array(Uint8Array.of(...mixed, 255).buffer)[0];
 }

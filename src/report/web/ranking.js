@@ -17,11 +17,11 @@ import { processKey, processNaming } from "./run.js";
  * @property {Series[]} lines
  * @property {number} value What it is ranked by.
  * @property {number} peak
- * @property {number} rise How far its peak is above its mean over the whole run.
+ * @property {number} rise How far its peak is above its mean, over its own life.
  * @property {boolean} isSpike It is named for its rise, and not for its value.
  */
 
-/** @typedef {{ value: number, peak: number, area: number }} Rating */
+/** @typedef {{ value: number, peak: number, mean: number }} Rating */
 
 export const NAMED_ENTRIES = 10;
 /** So many of those places can go to spikes. */
@@ -53,8 +53,8 @@ export function isListedByLine({ isSwitch, lines }) {
   return isSwitch || lines.every((line) => !line.process && line.label === lines[0].label);
 }
 
-/** @type {(content: Content, duration: number) => Entry[]} */
-export function entriesOf(content, duration) {
+/** @type {(content: Content) => Entry[]} */
+export function entriesOf(content) {
   const isByLine = isListedByLine(content);
   /** @type {Map<string, Series[]>} */
   const owners = new Map();
@@ -69,8 +69,8 @@ export function entriesOf(content, duration) {
   return [...owners].map(([key, lines]) => {
     const { process, label } = lines[0];
     const { name, suffix } = process ? processNaming(process) : { name: key, suffix: "" };
-    const { value, peak, area } = rate(lines, criterion);
-    const rise = content.isCumulative || content.isSwitch ? 0 : peak - area / duration;
+    const { value, peak, mean } = rate(lines, criterion);
+    const rise = content.isCumulative || content.isSwitch ? 0 : peak - mean;
     const device = process ? "" : label;
     return { key, name, suffix, device, process, lines, value, peak, rise, isSpike: false };
   });
@@ -90,11 +90,11 @@ function rate(lines, criterion) {
   }
   const mean = seconds ? area / seconds : peak;
   const values = { peak, mean, total: area, "time busy": area / 100, "time on": area };
-  return { value: values[criterion], peak, area };
+  return { value: values[criterion], peak, mean };
 }
 
 /**
- * Its mean over the whole run, as a share of its peak.
+ * Its mean, as a share of its peak.
  * @type {(entry: Entry) => number}
  */
 function steadiness({ peak, rise }) {
@@ -112,7 +112,7 @@ export function rankEntries(entries) {
   }
   const leastRise = ranked[NAMED_ENTRIES - 1].peak * LEAST_RISE;
   const contenders = ranked.slice(NAMED_ENTRIES - SPIKE_PLACES);
-  // Where all are brief, as in a build, none is a spike.
+  // Where all are as unsteady, none is a spike.
   const usualSteadiness = Math.max(...contenders.slice(0, SPIKE_PLACES).map(steadiness));
   const spikes = contenders
     .filter((entry) => entry.rise > leastRise && steadiness(entry) < usualSteadiness / 2)

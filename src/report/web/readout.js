@@ -1,16 +1,17 @@
 // What the tooltip says of a panel.
 
 import { showAmount } from "./format.js";
-import { peakWithin, valueAt } from "./series.js";
+import { lowestWithin, peakWithin, valueAt } from "./series.js";
 import { view } from "./view.js";
 /** @import { Entry } from "./ranking.js" */
 /** @import { Legend } from "./legend.js" */
 /** @import { Series } from "./run.js" */
 /** @import { Tip, TipRow } from "./tip.js" */
 
-/** @typedef {{ entry: Entry, line: Series, value: number, peak: number }} Reading */
+/** @typedef {{ entry: Entry, line: Series, value: number, peak: number, lowest: number }} Reading */
 
-const TIP_ROWS = 20;
+/** With so many, the tooltip is about as high as a panel. */
+const TIP_ROWS = 10;
 
 /**
  * Every line that is shown and has a value at `x`: the picked ones, and then the highest.
@@ -23,11 +24,13 @@ export function readOut(legend, x) {
   for (const entry of legend.ranked.filter((entry) => legend.isShown(entry))) {
     for (const line of entry.lines) {
       const value = valueAt(line.points, time);
-      // A spike narrower than a pixel cannot be pointed at, so the highest nearby is told too.
-      const nearby = peakWithin(line.points, view.time(x - 1), view.time(x + 1));
-      const peak = legend.content.isCumulative ? value : nearby;
+      // A spike or a dip within a pixel cannot be pointed at, so the extremes nearby are told too.
+      const [from, to] = [view.time(x - 1), view.time(x + 1)];
+      const { isCumulative } = legend.content;
+      const peak = isCumulative ? value : peakWithin(line.points, from, to);
+      const lowest = isCumulative ? value : lowestWithin(line.points, from, to);
       if (peak > -Infinity) {
-        readings.push({ entry, line, value, peak });
+        readings.push({ entry, line, value, peak, lowest });
       }
     }
   }
@@ -44,7 +47,7 @@ export function readOut(legend, x) {
 }
 
 /** @type {(legend: Legend, reading: Reading) => TipRow} */
-function readingRow(legend, { entry, line, value, peak }) {
+function readingRow(legend, { entry, line, value, peak, lowest }) {
   const { unit, isSwitch } = legend.content;
   /** @type {(amount: number) => string} */
   const show = (amount) => {
@@ -54,10 +57,14 @@ function readingRow(legend, { entry, line, value, peak }) {
     return showAmount(amount, unit, legend.options.unitScaleFactor, 3);
   };
   const now = Number.isNaN(value) ? "" : show(value);
-  const most = show(peak);
+  const [least, most] = [show(lowest), show(peak)];
+  const extremes = [
+    least !== now && least !== most && `down to ${least}`,
+    most !== now && `up to ${most}`,
+  ].filter((part) => part);
   return {
     colour: legend.colour(entry),
     name: `${entry.name}${entry.suffix} ${legend.isByLine ? "" : line.variant}`.trim(),
-    value: now === most ? now : `${now} (up to ${most})`.trim(),
+    value: extremes.length ? `${now} (${extremes.join(", ")})`.trim() : now,
   };
 }

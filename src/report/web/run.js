@@ -32,6 +32,7 @@ import { decode, measure } from "./series.js";
 /**
  * @typedef {object} RunEvent
  * @property {number} at
+ * @property {number} [unixSecond] Only a folder's events have it.
  * @property {"fact" | "likely"} certainty
  * @property {"info" | "warning" | "critical"} severity
  * @property {string} code
@@ -50,7 +51,10 @@ import { decode, measure } from "./series.js";
  * @property {number} born
  * @property {number | null} parent
  * @property {boolean} isRoot
- * @property {string[]} names
+ * @property {boolean} isNeighbour The run is about other processes than this one.
+ * @property {string[]} gpus The labels of those that it has held.
+ * @property {string} name The one that it had longest.
+ * @property {string[]} otherNames
  * @property {string | null} user
  * @property {string | null} owner
  * @property {number} start
@@ -74,6 +78,8 @@ import { decode, measure } from "./series.js";
  * @property {string} title
  * @property {string} subtitle
  * @property {number} localStart
+ * @property {number} unixStart
+ * @property {boolean} isOfFolder Its start moves on as old files are deleted.
  * @property {number} duration
  * @property {boolean} hasEnded
  * @property {string[]} notes
@@ -203,7 +209,7 @@ export function openRun(data, earlier) {
  */
 export function processKey(process) {
   return process.folded
-    ? `${process.names[0]} of ${process.user} in ${process.owner}`
+    ? `${process.name} of ${process.user} in ${process.owner}${process.isNeighbour ? ", other" : ""}`
     : `${process.pid}-${process.born}`;
 }
 
@@ -213,11 +219,8 @@ export function processKey(process) {
  */
 
 /** @type {(process: Process) => Naming} */
-export function processNaming(process) {
-  return {
-    name: process.names.at(-1) ?? "?",
-    suffix: process.folded ? ` (${process.folded} folded)` : ` (${process.pid})`,
-  };
+export function processNaming({ name, pid, folded, isNeighbour }) {
+  return { name, suffix: ` (${folded ? `${folded} folded` : pid}${isNeighbour ? ", other" : ""})` };
 }
 
 /** @type {(process: Process) => string} */
@@ -229,6 +232,17 @@ export function processName(process) {
 /** @type {(run: Run, key: string) => Process | undefined} */
 export function findProcess(run, key) {
   return run.processes.find((process) => process && processKey(process) === key) ?? undefined;
+}
+
+/**
+ * Whether the key is a process's, or a GPU's in a recording that says who held which.
+ * @type {(run: Run, key: string) => boolean}
+ */
+export function standsForProcesses(run, key) {
+  const isGpu = run.series.some(
+    ({ label, panel }) => label === key && run.panels[panel].key.startsWith("gpu-"),
+  );
+  return isGpu ? run.processes.some((process) => process?.gpus.length) : !!findProcess(run, key);
 }
 
 /**

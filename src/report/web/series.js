@@ -171,6 +171,15 @@ export function peakWithin({ times, values, sums }, from, to) {
 }
 
 /**
+ * The lowest value between two times, or Infinity.
+ * @type {(points: Points, from: number, to: number) => number}
+ */
+export function lowestWithin({ times, values }, from, to) {
+  const nearby = values.subarray(Math.max(0, indexAt(times, from)), indexAt(times, to) + 1);
+  return nearby.reduce((lowest, value) => (value < lowest ? value : lowest), Infinity);
+}
+
+/**
  * Means over `window` seconds, at most one each `stride`; either may be 0. No mean reaches
  * across a gap.
  * @type {(points: Points, window: number, stride: number) => Points}

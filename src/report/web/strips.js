@@ -1,10 +1,9 @@
 // The time axis, and the strips of events and regions under it.
 
-import { AIM_PIXELS, LABEL_ROW, LONGEST_LABEL, drawLabels, labelRowsOf } from "./bars.js";
+import { AIM_PIXELS, LABEL_ROW, drawLabels, labelRowsOf, placeNames } from "./bars.js";
 import { GUTTER, MARGIN, beginChart, chartCanvas, rule, textWidth, write } from "./canvas.js";
 import { choices } from "./choices.js";
 import { DAY_SECONDS, shorten, showSeconds } from "./format.js";
-import { placeLabels } from "./labels.js";
 import { ink } from "./theme.js";
 import { placeSpans } from "./tree.js";
 import { view } from "./view.js";
@@ -18,6 +17,8 @@ const AXIS_HEIGHT = 22;
 const FLAG_HEIGHT = 12;
 const FLAG_WEIGHTS = { info: 0, accent: 1, warning: 2, critical: 3 };
 const MOST_FLAGS_IN_TIP = 5;
+/** The list of events has all of the evidence. */
+const MOST_FLAG_ROWS = 8;
 const REGION_COLOUR = "#7d8cc4";
 const UNENDED_DASH = [2, 3];
 
@@ -112,7 +113,7 @@ export class EventStrip {
       }
     }
     const flags = [...gravest.values()].reverse();
-    const labels = placeLabels(flags.map(flagLabel), view.pixels);
+    const labels = placeNames((characters) => flags.map((flag) => flagLabel(flag, characters)));
     this.labelRows = Math.max(this.labelRows, labelRowsOf(labels));
     const pen = beginChart(this.canvas, FLAG_HEIGHT + 4 + this.labelRows * LABEL_ROW);
     flags.forEach((flag) => drawFlag(pen, flag));
@@ -130,7 +131,9 @@ export class EventStrip {
     // Of those that are drawn in the same place, the gravest lies on top and stays first.
     near.sort((a, b) => Math.round(distance(a) / 2) - Math.round(distance(b) / 2));
     const { at, event } = near[0];
-    const rows = near.slice(0, MOST_FLAGS_IN_TIP).flatMap(flagRows);
+    const shown = near.slice(0, MOST_FLAGS_IN_TIP);
+    const rowsEach = Math.floor(MOST_FLAG_ROWS / shown.length);
+    const rows = shown.flatMap((flag) => flagRows(flag).slice(0, rowsEach));
     if (near.length > MOST_FLAGS_IN_TIP) {
       rows.push({ name: `and ${near.length - MOST_FLAGS_IN_TIP} more` });
     }
@@ -139,9 +142,9 @@ export class EventStrip {
   }
 }
 
-/** @type {(flag: Flag) => Label} */
-function flagLabel({ at, name, kind }) {
-  const text = shorten(name, LONGEST_LABEL);
+/** @type {(flag: Flag, characters: number) => Label} */
+function flagLabel({ at, name, kind }, characters) {
+  const text = shorten(name, characters);
   const weight = FLAG_WEIGHTS[kind];
   return { text, width: textWidth(text), anchor: view.x(at), weight, y: FLAG_HEIGHT - 1 };
 }
@@ -185,6 +188,17 @@ export function regionBars(run) {
     });
     const key = `region ${position}`;
     const outline = lacksEnd ? UNENDED_DASH : undefined;
-    return { key, start, end, lane, depth: 0, name, suffix, colour: () => REGION_COLOUR, outline, hit };
+    return {
+      key,
+      start,
+      end,
+      lane,
+      depth: 0,
+      name,
+      suffix,
+      colour: () => REGION_COLOUR,
+      outline,
+      hit,
+    };
   });
 }

@@ -27,9 +27,30 @@ function kindOf(process, parent) {
   return process.start < 0 ? "root" : "orphan";
 }
 
-/** @type {(run: Run) => Bar[]} */
+/**
+ * The run's own processes have the first lanes.
+ * @type {(run: Run) => Bar[]}
+ */
 export function processBars(run) {
   const processes = run.processes.filter((process) => process !== null);
+  const own = treeBars(
+    run,
+    processes.filter((process) => !process.isNeighbour),
+    0,
+  );
+  const lanes = own.reduce((count, bar) => Math.max(count, bar.lane + 1), 0);
+  return [
+    ...own,
+    ...treeBars(
+      run,
+      processes.filter((process) => process.isNeighbour),
+      lanes,
+    ),
+  ];
+}
+
+/** @type {(run: Run, processes: Process[], firstLane: number) => Bar[]} */
+function treeBars(run, processes, firstLane) {
   processes.sort((a, b) => a.start - b.start || a.pid - b.pid);
   const parents = findParents(processes);
   /** @type {Span[]} */
@@ -50,12 +71,12 @@ export function processBars(run) {
       key,
       start: spans[position].start,
       end,
-      lane,
+      lane: firstLane + lane,
       depth,
       name,
       suffix,
       colour: () => processColours.given.get(key) ?? ink.rest,
-      outline: OUTLINES[kindOf(process, parent)],
+      outline: process.isNeighbour ? undefined : OUTLINES[kindOf(process, parent)],
       hit: () => processHit(process, parent, spans[position]),
     };
   });
@@ -68,9 +89,9 @@ export function processBars(run) {
 /** @type {(process: Process, parent: Process | undefined, span: Span) => Hit} */
 function processHit(process, parent, { start, end }) {
   const facts = {
-    "Earlier names": process.names.slice(0, -1).join(", "),
+    "Other names": process.otherNames.join(", "),
     Parent: parent ? processName(parent) : process.parent,
-    Kind: KIND_WORDS[kindOf(process, parent)],
+    Kind: process.isNeighbour ? "not part of this run" : KIND_WORDS[kindOf(process, parent)],
     User: process.user,
     Owner: process.owner,
   };

@@ -19,6 +19,9 @@ export class View {
   pixels = 1;
   extent = 0;
   localStart = 0;
+  unixStart = 0;
+  /** The recording lacks some of the time that the reader has chosen. */
+  missesTime = false;
   isWhole = true;
   /** Whether it moves along when the run grows. */
   follows = true;
@@ -59,6 +62,7 @@ export class View {
   show(start, seconds, follows) {
     this.seconds = Math.max(NARROWEST_SECONDS, Math.min(seconds, this.wholeSeconds));
     this.start = Math.max(0, Math.min(start, this.extent - this.seconds * (1 - OVERRUN)));
+    this.missesTime = false;
     this.follows = follows ?? this.end >= this.extent;
     this.isWhole = this.follows && this.start === 0 && this.seconds === this.wholeSeconds;
     this.listeners.forEach((listener) => listener());
@@ -68,8 +72,14 @@ export class View {
     this.show(0, this.wholeSeconds);
   }
 
+  /** The chosen event if it is in view, or else the middle. */
+  get pivot() {
+    const { marked = NaN } = this;
+    return marked >= this.start && marked <= this.end ? marked : this.start + this.seconds / 2;
+  }
+
   /** @type {(factor: number, about?: number) => void} */
-  zoom(factor, about = this.start + this.seconds / 2) {
+  zoom(factor, about = this.pivot) {
     const seconds = Math.max(NARROWEST_SECONDS, this.seconds * factor);
     const start = about - ((about - this.start) * seconds) / this.seconds;
     this.show(factor > 1 ? Math.min(start, this.wholeSeconds - seconds) : start, seconds);
@@ -100,12 +110,13 @@ export class View {
 
   /**
    * Takes in a run that has grown, or that has lost its oldest part and so begins later.
-   * @type {(extent: number, localStart: number) => void}
+   * @type {(extent: number, unixStart: number) => void}
    */
-  grow(extent, localStart) {
-    const start = this.start + (this.follows ? extent - this.extent : this.localStart - localStart);
+  grow(extent, unixStart) {
+    const start = this.start + (this.follows ? extent - this.extent : this.unixStart - unixStart);
+    this.missesTime ||= !this.follows && start < 0;
     this.extent = extent;
-    this.localStart = localStart;
+    this.unixStart = unixStart;
     if (this.isWhole || start + this.seconds <= 0 || start > extent) {
       this.start = 0;
       this.seconds = this.wholeSeconds;
