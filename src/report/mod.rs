@@ -8,6 +8,8 @@ mod figures;
 pub mod folded;
 pub mod following;
 pub mod json;
+mod marks;
+mod notes;
 mod ongoing;
 pub mod page;
 mod page_data;

@@ -4,7 +4,7 @@ use super::changes::{Changed, Changes};
 use super::summary::Summary;
 use super::tables::{self, Table};
 use super::usage::Usage;
-use super::{figures, points};
+use super::{figures, marks, points};
 use crate::recording::recorded::ProbeCost;
 use crate::recording::run::{Mark, Origin, RecordedProcess, Run};
 use crate::recording::{Series, ticks};
@@ -277,7 +277,7 @@ fn write_tables(out: &mut Writer, summary: &Summary<'_>, options: TableOptions) 
         ("run", tables::own_run(summary).unwrap_or_default()),
         ("usage", tables::usage(&usage)),
         ("processes", tables::processes(summary, most(TOP_PROCESSES))),
-        ("marks", tables::marks(summary, most(MAX_MARKS))),
+        ("marks", marks::table(summary, most(MAX_MARKS))),
     ];
     let filled = tables.iter().filter(|(_, table)| !table.rows.is_empty());
     out.field(

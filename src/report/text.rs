@@ -1,9 +1,9 @@
 //! The report for a terminal.
 
-use super::figures;
 use super::summary::Summary;
 use super::tables::{self, Table};
 use super::usage::Usage;
+use super::{figures, marks};
 use crate::recording::run::Run;
 use crate::recording::ticks;
 use crate::snapshot::event::Event;
@@ -111,7 +111,7 @@ fn tables_of(summary: &Summary<'_>, options: Options) -> Vec<Table> {
     }
     let most = |rows| if options.all { usize::MAX } else { rows };
     tables.push(tables::processes(summary, most(TOP_PROCESSES)));
-    tables.push(tables::marks(summary, most(MAX_MARKS)));
+    tables.push(marks::table(summary, most(MAX_MARKS)));
     tables
 }
 
