@@ -64,7 +64,7 @@ def main(scratch: Path) -> None:
         stacks.eight_processes(gpuwho, py_spy, REPOSITORY / "tests/jobs/deep_stack.py", scratch)
     elif "stacks" in parts:
         heading("Not measured: stacks, which need the py-spy that .ci/install fetches")
-if "hosts" in parts and Path("/usr/sbin/sshd").exists() and Path("/etc/ssh").stat().st_uid == 0:
+    if "hosts" in parts and Path("/usr/sbin/sshd").exists() and Path("/etc/ssh").stat().st_uid == 0:
         fleet.fifty_machines(gpuwho, REPOSITORY / "tests/tools/ssh-lab", scratch)
     elif "hosts" in parts:
         heading("Not measured: hosts, which needs sshd and real root")
