@@ -36,7 +36,8 @@ impl Reader {
     /// The `syscall` file in a thread's folder, which needs the same right as its memory.
     pub fn system_call(&mut self, folder: &str) -> Vec<u8> {
         match self.bytes(folder, "syscall") {
-            Err(ReadError::Denied) => self
+            // Yama lets the file be opened, and fails the read with EPERM.
+            Err(ReadError::Denied | ReadError::Unavailable) => self
                 .ask_ancestor(folder, "syscall")
                 .map(|answer| answer.text)
                 .unwrap_or_default(),

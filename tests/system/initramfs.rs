@@ -53,7 +53,7 @@ fn it_works_in_an_initramfs() {
 
     // Under Yama, only an ancestor may read the path that the command is opening.
     assert_eq!(step("watchdog").status, 124);
-    assert_contains(step("watchdog").out, "opening /work/pipe");
+    assert_contains(step("watchdog-report").out, "opening /work/pipe");
 
     // Outside a virtual machine, the OOM killer might take more than the test's own process.
     assert_eq!(step("greedy").status, 137);
