@@ -17,6 +17,15 @@ pub fn judge<'a>(scene: &'a Scene<'a>) -> Option<Conclusion> {
     let ranks = Vec::from_iter(scene.ranks().map(|rank| stance::of_rank(scene, rank)));
     let all_are = |stance| ranks.iter().all(|rank| rank.stance == stance);
     if all_are(Stance::Missing) {
+        // A script goes from one program to the next, and this one was too brief to be read.
+        let goes_on = |process: &Observed<'_>| {
+            process.member.role == Role::Launcher
+                && !process.is_missing
+                && process.has_woken == Some(true)
+        };
+        if !scene.is_numbered() && scene.processes.iter().any(goes_on) {
+            return None;
+        }
         return Some(Conclusion::new(
             Verdict::Unknown,
             "It ended while gpuwho watched, or /proc does not answer for it.",

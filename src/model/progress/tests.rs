@@ -178,3 +178,21 @@ fn a_process_that_does_not_answer_is_not_stuck() {
     let silent = |second, sample: &mut JobSample| sample.look.processes.retain(|_, _| second < 3);
     assert_eq!(verdict(10, WaitKind::PipeEnd, silent), Verdict::Unknown);
 }
+
+#[test]
+fn a_script_goes_on_though_its_latest_program_has_ended() {
+    let mut script = job();
+    let mut program = script.members[0].clone();
+    script.members[0].role = Role::Launcher;
+    (program.id.pid, program.parent) = (PID + 1, PID);
+    script.members.push(program);
+    let verdict = |wakings_a_second: u64| {
+        let samples = samples(5, WaitKind::Timer, |second, sample| {
+            let main = &mut sample.look.processes.get_mut(&PID).unwrap().main;
+            main.slices = Some(1 + second * wakings_a_second);
+        });
+        judge(&script, &samples).verdict
+    };
+    assert_eq!(verdict(5), Verdict::Working);
+    assert_eq!(verdict(0), Verdict::Unknown);
+}
