@@ -9,10 +9,11 @@ use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-const ARENA_BYTES: usize = 256 * 1024;
+/// Only the pages that are used take memory.
+const ARENA_BYTES: usize = 1024 * 1024;
 /// Blocks come in the powers of two from the smallest to the largest.
 const SMALLEST: usize = 16;
-const LARGEST: usize = 8192;
+const LARGEST: usize = 32768;
 const SIZES: usize = (LARGEST / SMALLEST).ilog2() as usize + 1;
 
 #[repr(align(16))]

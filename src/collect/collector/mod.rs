@@ -60,8 +60,8 @@ pub struct Pending {
     request: CollectRequest,
     /// `None` if the search for devices did not end.
     devices: Option<Arc<Vec<DeviceSample>>>,
-    /// One for each device.
-    readings: Vec<Task<Reading>>,
+    /// One for each device; `None` if it has no file to read this time.
+    readings: Vec<Option<Task<Reading>>>,
 }
 
 impl Collector {
@@ -248,10 +248,12 @@ impl Collector {
             sample.depth = self.pacing.depth(sample);
             let device = sample.device.clone();
             let depth = sample.depth;
-            pending.readings.push(
-                self.lanes
-                    .start(move |reader| drivers::read(reader, &device, depth)),
-            );
+            // Waking a lane for each of eight cards, ten times a second, costs more than all else.
+            let has_files = !drivers::has_nothing_to_read(&device, depth);
+            let read = move |reader: &mut Reader| drivers::read(reader, &device, depth);
+            pending
+                .readings
+                .push(has_files.then(|| self.lanes.start(read)));
         }
         pending
             .devices
@@ -263,13 +265,15 @@ impl Collector {
         let readings = std::mem::take(&mut pending.readings);
         let deadline = pending.deadlines.details;
         self.lanes
-            .wait(deadline, &|| readings.iter().all(Task::is_done));
+            .wait(deadline, &|| readings.iter().flatten().all(Task::is_done));
         if self.config.interval.is_none() {
             self.lanes.wait_for_replaced_lanes(deadline);
         }
         let sample = &mut pending.sample;
         for (device, task) in sample.devices.iter_mut().zip(readings) {
-            match task.finish(&mut sample.problems) {
+            match task.map_or(Some(Reading::default()), |task| {
+                task.finish(&mut sample.problems)
+            }) {
                 Some(reading) => device.reading = reading,
                 None => sample.unfinished.push("a device's sensors"),
             }

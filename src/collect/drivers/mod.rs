@@ -33,6 +33,11 @@ pub fn of(device: &Device) -> &'static Driver {
         .unwrap_or(&Driver::GENERIC)
 }
 
+/// Whether [`read`] would open no file, because the vendor's own interface has the figures.
+pub fn has_nothing_to_read(device: &Device, depth: Depth) -> bool {
+    depth == Depth::Sensors && of(device).capabilities.has_own_interface
+}
+
 pub fn read(reader: &mut Reader, device: &Device, depth: Depth) -> Reading {
     let driver = of(device);
     let mut reading = Reading::default();
