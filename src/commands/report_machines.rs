@@ -55,6 +55,7 @@ pub fn run(
                 sum.left_out.join("\n")
             ));
         }
+        sum.left_out.extend(input.notes_on_empty_folders());
         Ok(sum)
     };
     let mut printer = Printer::default();

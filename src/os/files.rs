@@ -132,7 +132,11 @@ impl Drop for Draft {
 
 fn check_vacant(path: &Path, if_exists: IfExists) -> Result<(), String> {
     match path.symlink_metadata() {
-        Ok(old) if if_exists == IfExists::Fail || !old.is_file() => Err(exists_already(path)),
+        Ok(old) if !old.is_file() => Err(format!(
+            "{} exists already, and is a link, a folder or a device; choose another name",
+            text::path(path)
+        )),
+        Ok(_) if if_exists == IfExists::Fail => Err(exists_already(path)),
         _ => Ok(()),
     }
 }

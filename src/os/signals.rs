@@ -153,12 +153,16 @@ extern "C" fn remove_and_end(number: c_int) {
     }
 }
 
-/// Deletes the file at `path`, if there is one, when one of the [`ENDING`] signals ends gpuwho.
+/// Deletes the file at `path`, if there is one, when a user or a batch system ends gpuwho.
 /// A signal that is caught or ignored stays so.
 pub fn remove_if_ended(path: CString) {
     let _blocked = block_all();
     UNFINISHED_FILE.store(path.into_raw(), Relaxed);
-    for signal in ENDING {
+    for signal in
+        ENDING
+            .into_iter()
+            .chain([Signal::USR1, Signal::USR2, Signal::XCPU, Signal::ALARM])
+    {
         let before = install(signal, remove_and_end as *const () as usize);
         if before != DEFAULT {
             install(signal, before);

@@ -83,6 +83,20 @@ impl Recordings {
         matches!(&self.named[..], [only] if !only.is_dir())
     }
 
+    /// Otherwise a machine whose recorder never ran would be missing from a sum without a word.
+    pub fn notes_on_empty_folders(&self) -> Vec<String> {
+        let is_empty =
+            |path: &&PathBuf| folder::recordings(path).is_ok_and(|files| files.is_empty());
+        let empty = self
+            .named
+            .iter()
+            .filter(|_| self.named.len() > 1)
+            .filter(is_empty);
+        Vec::from_iter(
+            empty.map(|path| format!("Left out: {} holds no recording.", text::path(path))),
+        )
+    }
+
     /// The names of the machines that made them, in order.
     pub fn machines(&self) -> Result<Vec<String>, String> {
         Ok(machines_of(&self.listed()?))

@@ -140,10 +140,13 @@ pub struct RunPart {
     pub has_own_processes: bool,
     /// It has the peaks of RSS that lay between samples.
     pub has_peaks: bool,
+    /// `--pid`, `--user` or `--job` leaves its command in, or none of them is given.
+    pub is_command_chosen: bool,
 }
 
-/// What it cost to make a recording.
+/// The names of two probes in a `cost` line.
 pub const GPU_PROBE: &str = "GPUs and servers";
+pub const PROCESS_PROBE: &str = "processes";
 
 /// What one source of samples wrote.
 #[derive(Default)]
@@ -165,9 +168,9 @@ pub struct Cost {
 
 impl Cost {
     /// 0 until the recorder has said it.
-    pub fn gpu_period(&self) -> Ticks {
+    pub fn period_of(&self, name: &str) -> Ticks {
         let mut probes = self.probes.iter();
-        let probe = probes.find(|probe| probe.name == GPU_PROBE && probe.hz > 0.0);
+        let probe = probes.find(|probe| probe.name == name && probe.hz > 0.0);
         probe.map_or(0, |probe| ticks(1.0 / probe.hz))
     }
 

@@ -61,6 +61,9 @@ impl<'a> RunSource<'a> {
             return Err("a run of cupti_profiler cannot be read together with others".into());
         }
         builder.run.is_of_folder = manifest.is_none() && !recordings.is_one_file();
+        if recordings.machine.is_none() {
+            builder.run.notes = recordings.notes_on_empty_folders();
+        }
         let importer = manifest
             .map(|manifest| Importer::open(manifest, &mut builder))
             .transpose()?;

@@ -1,5 +1,6 @@
 //! What a whole run or one of its regions has used.
 
+use crate::recording::recorded::{GPU_PROBE, PROCESS_PROBE};
 use crate::recording::run::Run;
 use crate::recording::{Interval, Series, Ticks, seconds};
 use crate::snapshot::panel::Metric;
@@ -61,15 +62,17 @@ pub struct Meters<'a> {
     rss: Vec<&'a Series>,
     loads: Vec<&'a Series>,
     watts: Vec<&'a Series>,
-    /// The time between two readings of the GPUs.
-    period: Ticks,
+    /// The time between two readings of the GPUs, and of the processes.
+    gpu_period: Ticks,
+    process_period: Ticks,
     thinned_to: Option<Ticks>,
 }
 
 impl<'a> Meters<'a> {
     pub fn of(run: &'a Run) -> Meters<'a> {
         let together = &run.accounts.together;
-        let period = run.cost.gpu_period();
+        let gpu_period = run.cost.period_of(GPU_PROBE);
+        let process_period = run.cost.period_of(PROCESS_PROBE);
         let thinned_to = run.thinned_to;
         if run.shows_own_processes() {
             return Meters {
@@ -77,7 +80,8 @@ impl<'a> Meters<'a> {
                 rss: vec![&together.rss],
                 loads: vec![&together.gpu_load],
                 watts: vec![&together.watts],
-                period,
+                gpu_period,
+                process_period,
                 thinned_to,
             };
         }
@@ -94,7 +98,8 @@ impl<'a> Meters<'a> {
             rss: Vec::new(),
             loads: of_gpus(Metric::GpuLoad),
             watts: of_gpus(Metric::GpuPower),
-            period,
+            gpu_period,
+            process_period,
             thinned_to,
         }
     }
@@ -106,12 +111,12 @@ impl<'a> Meters<'a> {
         {
             return Cost::default();
         }
-        // Until the first reading inside a region, a level is still that of the time before it.
-        let read_inside = Interval {
-            start: (time.start + self.period).min(time.end - 1).max(time.start),
-            ..time
-        };
-        let peak = |series: &[&Series]| {
+        let peak = |series: &[&Series], period: Ticks| {
+            // Until the first reading inside a region, a level is still that of the time before it.
+            let read_inside = Interval {
+                start: (time.start + period).min(time.end - 1).max(time.start),
+                ..time
+            };
             // Thinning moves peaks, so those of several series may meet where they never did.
             let is_reliable = self.thinned_to.is_none() || series.len() == 1;
             let peak = sum_over(series, read_inside).peak.filter(|_| is_reliable)?;
@@ -120,8 +125,8 @@ impl<'a> Meters<'a> {
         let load = sum_over(&self.loads, time);
         let watts = sum_over(&self.watts, time);
         Cost {
-            peak_gpu_memory: peak(&self.gpu_memory),
-            peak_rss: peak(&self.rss),
+            peak_gpu_memory: peak(&self.gpu_memory, self.gpu_period),
+            peak_rss: peak(&self.rss, self.process_period),
             load_integral: load.integral,
             load_seconds: load.known_seconds,
             joules: watts.peak.map(|_| watts.integral),

@@ -25,6 +25,9 @@ struct MarkGroup<'a> {
 impl MarkGroup<'_> {
     fn lasted(&self) -> String {
         match self.seconds {
+            Some(seconds) if self.lacks_end && self.count > 1 => {
+                format!("{}, not all ended", span(seconds))
+            }
             Some(0.0) if self.lacks_end => "no end".into(),
             Some(seconds) if self.lacks_end => format!("{}, no end", span(seconds)),
             seconds => time(seconds),

@@ -186,12 +186,14 @@ impl<'a> Summary<'a> {
             return self;
         }
         let mut foreign = run.accounts.balance(run.span().end).gpus;
-        // A run that was seen on no GPU may yet have used one, where its PIDs were hidden.
+        // A run that was seen on no GPU may yet have used one whose holders have no PIDs here.
         let was_seen = foreign.iter().any(|gpu| gpu.had_recorded_holder);
+        let sees_holders = foreign.iter().any(|gpu| gpu.had_other_holder);
         foreign.retain(|gpu| {
+            let is_free_or_others = gpu.had_other_holder || gpu.time.held_seconds == 0.0;
             run.selection.gpus.is_empty()
                 && !gpu.had_recorded_holder
-                && (was_seen || gpu.had_other_holder)
+                && (was_seen || sees_holders && is_free_or_others)
         });
         let is_foreign = |label: &String| foreign.iter().any(|gpu| gpu.label == *label);
         self.series
@@ -256,6 +258,14 @@ impl<'a> Summary<'a> {
 
     /// Those on the recorded job, the longest first.
     pub fn own_verdicts(&self) -> Vec<VerdictTime<'a>> {
+        if !self
+            .run
+            .shown_parts()
+            .iter()
+            .any(|part| part.is_command_chosen)
+        {
+            return Vec::new();
+        }
         let own = || {
             self.series_of(Metric::Progress)
                 .filter(|summed| !summed.series.is_of_gpu && summed.totals.integral > 0.0)

@@ -88,6 +88,19 @@ fn remark_on_peaks(summary: &Summary<'_>) -> &'static str {
     }
 }
 
+/// Explains a peak of the run that is far above those of all its processes together.
+fn remark_on_unseen_peak(summary: &Summary<'_>) -> Option<&'static str> {
+    const NOISE: Bytes = Bytes::mib(4);
+    let peaks = summary
+        .own_processes()
+        .iter()
+        .filter_map(|summed| summed.usage.peak_rss);
+    let seen = peaks.fold(NOISE.0, |sum, peak| sum.saturating_add(peak.0));
+    (summary.cost?.peak_rss?.0 > seen).then_some(
+        "A process reached that RSS just before it ended; the kernel does not say which.",
+    )
+}
+
 /// `None` for a recording of a whole machine.
 pub fn own_run(summary: &Summary<'_>) -> Option<Table> {
     let cost = summary.cost?;
@@ -122,6 +135,9 @@ pub fn own_run(summary: &Summary<'_>) -> Option<Table> {
         table.remarks.push(Lack::COST_NOTE.into());
     }
     table.remarks.push(remark_on_peaks(summary).into());
+    table
+        .remarks
+        .extend(remark_on_unseen_peak(summary).map(String::from));
     let verdicts = Vec::from_iter(
         summary
             .own_verdicts()

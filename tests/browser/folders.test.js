@@ -46,6 +46,8 @@ test("a folder's address shows the same time after its oldest file has gone", as
   await assertRange(third, [100, 300], 3);
   assert.equal(await third.isVisible("#missed"), false);
 
+  const zoned = "#from=2026-12-25T04:40:00+01:00&to=2026-12-25T03:45:00+00:00";
+  await assertRange(await loaded(await visit(context, address + zoned)), [400, 700]);
   const inSeconds = await loaded(await visit(context, `${address}#from=1200&to=1300`));
   assert.match(await hover(inSeconds, "#panel-gpu-load", 1250), /40%$/);
 });

@@ -128,7 +128,7 @@ test("regions keep their lengths after the samples, and a missing end is told", 
   run.mark(110, "begin", "late");
   run.mark(117, "end", "late");
   const page = await open(context, [], saved("regions", run));
-  assert.ok((await textsOn(page, "#regions")).includes("open (not ended)"));
+  assert.ok((await textsOn(page, "#regions")).includes("open (no end)"));
   assert.doesNotMatch(await hover(page, "#regions", 50, 8), /End|Length/);
   assert.match(await page.innerText("#table-marks"), /open.*1m30s, no end.*late.*7\.00 s/s);
 });

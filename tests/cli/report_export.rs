@@ -145,7 +145,7 @@ fn an_export_of_one_gpu_has_its_events_and_its_holders_steady_values() {
 fn an_interrupted_export_leaves_no_file() {
     use rustix::process::Signal;
     use std::os::unix::process::ExitStatusExt;
-    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::USR1] {
         let machine = Machine::empty();
         machine.write("out/older.csv", "precious");
         let files = || std::fs::read_dir(machine.path("out")).unwrap().count();

@@ -149,3 +149,16 @@ fn a_recording_that_covers_less_than_was_asked_for_says_so() {
     assert_lacks(report(folder.root(), "--since +1s").ok().out, "covers only");
     assert_eq!(summary(folder.root())["notes"], json!([]));
 }
+
+#[test]
+fn a_folder_without_a_recording_is_named() {
+    let (folder, _) = recorded_on(&["node1", "node2"]);
+    let empty = Machine::empty();
+    let arguments = format!("{} --by user --json", empty.root().display());
+    for others in [folder.root(), &folder.path("node1.gpuwho")] {
+        assert_contains(
+            &report(others, &arguments).ok().json()["notes"],
+            "holds no recording",
+        );
+    }
+}

@@ -434,7 +434,40 @@ fn the_kernels_peak_is_recorded_in_the_middle_of_a_command_and_at_its_very_end()
         .iter()
         .find(|process| process["name"] == "bash");
     assert!(is_large(&shell.unwrap()["peak_rss"]), "{in_between}");
-    assert!(is_large(&record(grow.into())["run"]["peak_rss"]));
+    assert!(is_large(
+        &record(format!("sleep 0.3; {grow}"))["run"]["peak_rss"]
+    ));
+    let run = machine.path("run");
+    assert!(is_large(
+        &report(&run, "--json --since 1h").ok().json()["run"]["peak_rss"]
+    ));
+    assert_contains(report(&run, "--width 200").ok().out, "just before it ended");
+}
+
+#[test]
+fn a_short_region_has_the_rss_of_its_own_samples() {
+    let mut script = Script::of_command("job", 0);
+    script.process(10, "job", json!({"root": true, "recorded": true}));
+    let rss = script.process_series("process-rss", 10, "");
+    script.mark(0, "begin", "short");
+    script.sample(1, 0, json!([rss, GIB]));
+    script.sample(3, 0, json!([rss, null]));
+    script.mark(4, "end", "short");
+    let probe = |name, hz| json!({"name": name, "hz": hz, "samples": 1, "bytes": 1});
+    let probes = [probe("GPUs and servers", 0.1), probe("processes", 1.0)];
+    script.line(json!({"type": "cost", "seconds": 4, "cpu_seconds": 0, "probes": probes}));
+    script.end(4, Some(0));
+    assert_has(&script.json("")["marks"], json!([{"peak_rss": GIB}]));
+}
+
+#[test]
+fn the_verdict_on_the_command_is_not_told_of_a_neighbour() {
+    let mut script = training(0);
+    let verdict = script.series("progress", json!({"variant": "idle"}));
+    script.sample(30, 0, json!([verdict, 1]));
+    script.end(35, Some(3));
+    assert_contains(script.words("--pid 10"), "Verdicts: idle");
+    assert_lacks(script.words("--user bob"), "Verdicts");
 }
 
 #[test]

@@ -88,6 +88,12 @@ impl RunBuilder<'_> {
         } else {
             declared.is_recorded == Some(true)
         };
+        if declared.is_root
+            && declared.is_recorded == Some(true)
+            && let Some(part) = self.run.parts.last_mut()
+        {
+            part.is_command_chosen |= process.is_recorded;
+        }
         self.presence.declare_process(process);
         self.account_again_for(position, declared.at);
     }

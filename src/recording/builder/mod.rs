@@ -162,6 +162,7 @@ impl<'a> RunBuilder<'a> {
                 is_whole: is_start,
                 has_own_processes: segment.has_own_processes,
                 has_peaks: segment.has_peaks,
+                is_command_chosen: !run.selection.chooses_processes(),
                 command: segment.command,
                 exit_status: None,
             });
@@ -230,8 +231,13 @@ impl<'a> RunBuilder<'a> {
 
     fn end_file(&mut self, end: End) {
         // Nothing says when that peak was, or whose.
-        let is_all_chosen =
-            self.run.window.is_unlimited() && !self.run.selection.chooses_processes();
+        let Window { since, until } = self.run.window;
+        let is_all_chosen = self.run.parts.last().is_some_and(|part| {
+            part.is_whole
+                && part.is_command_chosen
+                && since.is_none_or(|since| since <= part.start)
+                && until.is_none_or(|until| until >= self.run.latest())
+        });
         if let Some(rss) = end.peak_rss.filter(|_| is_all_chosen) {
             self.run.accounts.together.note_single_peak(rss);
         }

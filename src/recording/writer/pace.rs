@@ -22,7 +22,7 @@ impl Probe {
 
     fn name(self) -> &'static str {
         match self {
-            Probe::Processes => "processes",
+            Probe::Processes => crate::recording::recorded::PROCESS_PROBE,
             Probe::Host => "host",
             Probe::Gpus => crate::recording::recorded::GPU_PROBE,
         }

@@ -64,8 +64,10 @@ export function parseAddress(hash) {
 
 /** @type {(text: string) => AddressTime} */
 function parseTime(text) {
-  if (/^\d{4}-\d\d-\d\dT[\d:.]+Z$/.test(text)) {
-    return Number.isNaN(Date.parse(text)) ? undefined : new Date(text);
+  if (/^\d{4}-\d\d-\d\dT[\d:.]+(Z|[-+ ]\d\d:\d\d)$/.test(text)) {
+    // In an address, a plus sign stands for a space.
+    const time = new Date(text.replace(" ", "+"));
+    return Number.isNaN(time.getTime()) ? undefined : time;
   }
   const seconds = text.trim() ? Number(text) : NaN;
   return Number.isFinite(seconds) ? Math.max(0, seconds) : undefined;

@@ -180,7 +180,7 @@ export function regionBars(run) {
   return placeSpans(spans).map(({ lane }, position) => {
     const { start, end } = spans[position];
     const { name, lacksEnd } = regions[position];
-    const suffix = lacksEnd ? " (not ended)" : "";
+    const suffix = lacksEnd ? " (no end)" : "";
     const hit = () => ({
       title: name + suffix,
       rows: stretchRows(start, end).slice(0, lacksEnd ? 1 : undefined),
